@@ -23,7 +23,7 @@ from tests.support import saved, to_bytes
         (b"hello, this is text", "TFL3"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"<!DOCTYPE html>", "web page"),
-        (gzip.compress(b"model"), "gzipped"),
+        (gzip.compress(b"model", mtime=0), "gzipped"),
         (b"PK\x03\x04 and no more", "zip archive"),
     ],
 )
