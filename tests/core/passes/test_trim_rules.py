@@ -258,14 +258,15 @@ SHAPES = {
         lambda net: net.concat([net.producer(), net.operand(1, 4, 4, CHANNELS)]), UNPINNED
     ),
 }
-# These kernels copy the stored integers, so under another scale only a zero keeps its value.
+# These kernels copy the stored integers, so under another scale only a zero keeps its value,
+# and under another zero point not even that.
 COPYING = ("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_NEAREST_NEIGHBOR", "SQUEEZE", "RESHAPE", "PAD")
 OTHER_STEPS = {
     f"{name} to another {what}": Rule(
         stepped((WINDOWS | SHAPES)[name].build, *steps), None, left, xnnpack=name not in ("MAX_POOL_2D", "PAD")
     )
     for name in COPYING
-    for what, steps, left in [("scale", (1 / 32, -3), KEEPS_ZERO)]
+    for what, steps, left in [("scale", (1 / 32, -3), KEEPS_ZERO), ("zero point", (1 / 64, 20), FOLLOWS)]
 }
 WITHOUT_BIAS = Left(CUT, CUT, UNDEFINED, UNDEFINED)
 PRODUCERS = {

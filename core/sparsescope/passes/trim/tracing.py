@@ -170,6 +170,8 @@ class Tracer:
             self._levels[tensor.id] = levels
 
     def _carry_levels(self, op: Op, data: Tensor, result: Tensor, levels: Array, *, copies: bool) -> None:
+        if copies and _moves_zero(data, result):
+            return
         same_steps = data.dtype is result.dtype and data.is_quantized == result.is_quantized
         if not (copies and same_steps and (not data.is_quantized or data.step == result.step)):
             levels = only_zeros(levels)
@@ -258,7 +260,7 @@ class Tracer:
         self.counting_ops.append(op)
         if op.kind == "PAD":
             levels = np.zeros(result.shape[-1])
-            levels[index] = only_zeros(self._levels_of(data))
+            levels[index] = np.nan if _moves_zero(data, result) else only_zeros(self._levels_of(data))
             self._set_levels(result, levels)
 
     def _reshape(self, op: Op) -> None:
@@ -378,6 +380,11 @@ class Tracer:
             sums = np.full(steady.size, np.nan)
             sums[steady] = weighted_sums(layer, steady, levels)
             self._set_levels(layer.result, layer_levels(layer, sums))
+
+
+def _moves_zero(data: Tensor, result: Tensor) -> bool:
+    """Whether a kernel that copies stored integers turns a zero into another value."""
+    return data.is_quantized and result.is_quantized and data.step[1] != result.step[1]
 
 
 def _used_columns(weight: Weight) -> Array:
