@@ -730,6 +730,8 @@ SHAPE_READERS = {
     "channels": (lambda net, shape: net.sliced(shape, (3, 4, 1), (1,)), ALL),
     "up to the channels": (lambda net, shape: net.sliced(shape, (0, 4, 1), (4,)), ALL),
     "end_mask": (lambda net, shape: net.sliced(shape, (0, 1, 1), (4,), end_mask=1), ALL),
+    "ellipsis_mask": (lambda net, shape: net.sliced(shape, (0, 1, 1), (4,), ellipsis_mask=1), ALL),
+    "new_axis_mask": (lambda net, shape: net.sliced(shape, (0, 1, 1), (1, 4), new_axis_mask=1), ALL),
     "backwards": (lambda net, shape: net.sliced(shape, (0, 1, -1), (2,), begin_mask=1), ALL),
     "another op": (lambda net, shape: net.integers("NEG", [shape], (4,)), ALL),
     "output": (lambda net, shape: shape, ALL),

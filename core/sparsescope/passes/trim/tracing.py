@@ -294,7 +294,8 @@ class Tracer:
         if data is None or len(data.shape) < 2 or op.output is None or op.output in self._model.exposed:
             raise NotUnderstood
         for reader, slot in self._model.readers.get(op.output, ()):
-            if reader.kind != "STRIDED_SLICE" or slot != 0 or reader.option("end_mask"):
+            ignores_end = any(reader.option(mask) for mask in ("end_mask", "ellipsis_mask", "new_axis_mask"))
+            if reader.kind != "STRIDED_SLICE" or slot != 0 or ignores_end:
                 raise NotUnderstood
             if [self._integers(reader, bound).tolist() for bound in (1, 2, 3)] != [[0], [1], [1]]:
                 raise NotUnderstood
