@@ -1,0 +1,123 @@
+"""Ops that compute each element from the elements at the same place: arithmetic, comparisons and activations."""
+
+from functools import partial
+
+from sparsescope.model.dtypes import DType
+from sparsescope.model.graph import Model, Op
+from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.versions import (
+    VersionRule,
+    by_rank,
+    by_type,
+    first_version,
+    highest,
+    operand_type,
+    result_type,
+    since,
+)
+
+
+def _if_plain_int16(version: int) -> VersionRule:
+    def rule(model: Model, op: Op) -> int:
+        data = model.operand(op, 0)
+        return version if data and data.dtype is DType.INT16 and not data.is_quantized else 1
+
+    return rule
+
+
+def _if_int16_at_any_scale(version: int) -> VersionRule:
+    """The first int16 kernels took only scales that are powers of two."""
+
+    def rule(model: Model, op: Op) -> int:
+        is_int16 = operand_type(model, op, 0) is result_type(model, op) is DType.INT16
+        return version if is_int16 and not op.option("pot_scale_int16", True) else 1
+
+    return rule
+
+
+def _if_broadcast_past_4d(version: int) -> VersionRule:
+    def rule(model: Model, op: Op) -> int:
+        shapes = {model.tensors[tensor].shape for tensor in op.inputs if tensor is not None}
+        return version if len(shapes) > 1 and max(map(len, shapes)) > 4 else 1
+
+    return rule
+
+
+def _mul_rescale_version(model: Model, op: Op) -> int:
+    tensors = (model.operand(op, 0), model.operand(op, 1), model.result(op))
+    scales = [tensor.step[0] for tensor in tensors if tensor and tensor.scale_count]
+    return 3 if len(scales) == 3 and 0 < scales[2] <= scales[0] * scales[1] else 1
+
+
+_activation = partial(OpKind, family=Family.ACTIVATION, operands=("input",))
+_unary = partial(OpKind, family=Family.MATH, operands=("input",))
+_binary = partial(OpKind, family=Family.MATH, operands=("left", "right"))
+_select = partial(OpKind, family=Family.MATH, operands=("condition", "then", "else"))
+_INT8 = by_type(int8=2)
+_INT8_INT16 = by_type(int8=2, int16=3)
+_INTEGER = by_type(int8=2, int16=2)
+_ADD = highest(by_type(int8=2, int64=4, float16=6), _if_int16_at_any_scale(3), _if_plain_int16(5))
+_SUB = highest(by_type(int8=2, int64=4), _if_broadcast_past_4d(3), _if_int16_at_any_scale(5))
+_MUL = highest(
+    by_type(int8=2, int16=4, int64=5, complex64=6, uint32=7, float16=8), _mul_rescale_version, _if_plain_int16(7)
+)
+_ABS = highest(by_type(int8=2, uint8=2, int16=3, int32=5), _if_plain_int16(4))
+_EXTREME = highest(by_type(int8=2, int16=4), _if_broadcast_past_4d(3))
+_SELECT = highest(*(by_rank({5: 3}, slot) for slot in range(3)))
+
+RECORDS = (
+    _activation("RELU", since("1.5 2.1 2.5"), version=by_type(int8=2, uint8=2, int16=3)),
+    _activation("RELU6", since("1.5 1.14 2.5"), version=_INT8_INT16),
+    _activation("RELU_N1_TO_1", since("1.5"), version=first_version),
+    _activation("RELU_0_TO_1", since("2.10"), version=first_version),
+    _activation("LEAKY_RELU", since("1.13.1 2.3"), version=by_type(int16=2)),
+    _activation("PRELU", since("1.8"), operands=("input", "alpha"), version=first_version),
+    _activation("ELU", since("1.14"), version=first_version),
+    _activation("GELU", since("2.9 2.9 2.23"), version=by_type(int8=2, uint8=2, float16=3)),
+    _activation("HARD_SWISH", since("1.15"), version=first_version),
+    _activation("LOGISTIC", since("1.14 1.14 2.3"), version=_INT8_INT16),
+    _activation("TANH", since("1.14 1.14 2.3"), version=_INT8_INT16),
+    _activation("SOFTMAX", since("1.5 1.14 2.3 2.23"), version=by_type(int8=2, int16=3, float16=4)),
+    _activation("LOG_SOFTMAX", since("1.14 1.14"), version=_INT8),
+    _unary("ABS", since("1.13 2.4 2.5 2.6 2.12"), version=_ABS),
+    _unary("NEG", since("1.9")),
+    _unary("SIGN", since("2.11 2.12"), version=by_type(int32=2)),
+    _unary("CEIL", since("1.14")),
+    _unary("FLOOR", since("1.9")),
+    _unary("ROUND", since("1.14")),
+    _unary("SQUARE", since("1.12")),
+    _unary("SQRT", since("1.10 2.21"), version=_INTEGER),
+    _unary("RSQRT", since("1.10 2.5 2.15"), version=_INT8_INT16),
+    _unary("EXP", since("1.7 2.12"), version=_INTEGER),
+    _unary("LOG", since("1.14 2.15"), version=_INTEGER),
+    _unary("SIN", since("1.9 2.23"), version=by_type(float16=2)),
+    _unary("COS", since("1.14 2.23"), version=by_type(float16=2)),
+    _unary("LOGICAL_NOT", since("1.11")),
+    _unary("BUCKETIZE", since("2.8")),
+    *(_unary(name, since("2.5")) for name in ("REAL", "IMAG", "COMPLEX_ABS")),
+    _unary("ADD_N", since("1.14"), operands=()),
+    _unary("ROPE", operands=("input", "sines", "cosines")),
+    _binary("ADD", since("1.5 1.14 2.4 2.6 2.13 2.23"), version=_ADD),
+    _binary("SUB", since("1.6 1.14 2.3 2.4 2.4"), version=_SUB),
+    _binary("MUL", since("1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23"), version=_MUL),
+    _binary("DIV", since("1.6 2.3"), version=_if_broadcast_past_4d(2)),
+    _binary("FLOOR_DIV", since("1.14 1.14 2.13"), version=by_type(float32=2, int8=3, int16=3)),
+    _binary("FLOOR_MOD", since("1.13 2.13"), version=_INTEGER),
+    _binary("MAXIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME),
+    _binary("MINIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME),
+    _binary("SQUARED_DIFFERENCE", since("1.13.1 2.5"), version=_INT8),
+    _binary("POW", since("1.10")),
+    _binary("ATAN2", since("2.10")),
+    _binary("EQUAL", since("1.14 1.14 2.3 2.13 2.21"), version=by_type(int8=2, string=3, int16=5)),
+    _binary("NOT_EQUAL", since("1.14 1.14 2.3 2.21"), version=by_type(int8=2, string=3, int16=4)),
+    _binary("LESS", since("1.14 1.14 2.13"), version=_INT8_INT16),
+    _binary("LESS_EQUAL", since("1.14 1.14"), version=_INT8),
+    _binary("GREATER", since("1.14 1.14"), version=by_type(int8=2, float16=3)),
+    _binary("GREATER_EQUAL", since("1.14 1.14 2.13"), version=_INT8_INT16),
+    _binary("LOGICAL_AND", since("1.11")),
+    _binary("LOGICAL_OR", since("1.11")),
+    _binary("BITWISE_XOR", since("2.13")),
+    _binary("RIGHT_SHIFT", since("2.13")),
+    _select("SELECT", since("1.14 1.14 2.12 2.12"), version=_SELECT),
+    _select("SELECT_V2", since("2.2 2.12"), version=first_version),
+)

@@ -1,0 +1,53 @@
+"""The record that holds what is known of one kind of op."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from sparsescope.model.graph import Op
+from sparsescope.model.kinds.versions import Release, VersionRule
+
+
+class Family(StrEnum):
+    LAYER = "Layer"
+    RECURRENT = "Recurrent"
+    ACTIVATION = "Activation"
+    POOL = "Pool"
+    SHAPE = "Shape"
+    MATH = "Math"
+    QUANTIZATION = "Quantization"
+    CONTROL = "Control"
+    CUSTOM = "Custom"
+
+
+class Filter(NamedTuple):
+    """The slots of an op that multiplies its data by weights, and the channel axes of those weights."""
+
+    data: int
+    weights: int
+    bias: int
+    output_axis: int
+    input_axis: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class OpKind:
+    """`name` is the schema's. A rule that is None says that nothing is known."""
+
+    name: str
+    # The first TensorFlow Lite release that has each op version, from version 1 on.
+    releases: tuple[Release | None, ...] = ()
+    _: KW_ONLY
+    family: Family
+    # Names of the leading inputs. An op may have more inputs, or fewer.
+    operands: tuple[str, ...] = ()
+    filter: Filter | None = None
+    # The slots of the inputs that an op updates in place.
+    state: Callable[[Op], tuple[int, ...]] | None = None
+    # The option fields that hold the numbers of subgraphs to run.
+    calls: tuple[str, ...] = ()
+    version: VersionRule | None = None
+
+    def __repr__(self) -> str:
+        return f"OpKind({self.name})"

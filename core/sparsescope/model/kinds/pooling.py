@@ -1,0 +1,24 @@
+"""Pools and normalizations."""
+
+from functools import partial
+
+from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.versions import (
+    by_result_type,
+    by_type,
+    first_version,
+    since,
+)
+
+_pool = partial(OpKind, family=Family.POOL, operands=("input",))
+_norm = partial(OpKind, family=Family.POOL, operands=("input",))
+
+RECORDS = (
+    _pool("AVERAGE_POOL_2D", since("1.5 1.14 2.3"), version=by_type(int8=2, int16=3)),
+    _pool("MAX_POOL_2D", since("1.5 1.14 2.3"), version=by_type(int8=2, int16=3)),
+    _pool("L2_POOL_2D", since("1.5"), version=first_version),
+    _norm("L2_NORMALIZATION", since("1.5 1.14"), version=by_result_type(int8=2)),
+    _norm("LOCAL_RESPONSE_NORMALIZATION", since("1.5")),
+    _norm("INSTANCE_NORM", operands=("input", "gamma", "beta")),
+    _norm("RMS_NORM", operands=("input", "gamma")),
+)
