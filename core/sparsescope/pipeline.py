@@ -12,6 +12,7 @@ from sparsescope.model import Model
 from sparsescope.model.graph import FileFormat
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes import Effect, Pass, Record, parse_pass
+from sparsescope.passes.base import strongest
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target, default_target, target_named
 
@@ -23,6 +24,8 @@ class Stage(NamedTuple):
     before: Model
     model: Model
     records: tuple[Record, ...]
+    # From the options and from what the pass did.
+    effect: Effect = Effect.LOSSLESS
 
     @property
     def changed(self) -> bool:
@@ -53,8 +56,7 @@ class Result:
     @property
     def effect(self) -> Effect:
         """The strongest effect among the passes that changed anything."""
-        effects = [stage.step.effect for stage in self.stages if stage.changed]
-        return max(effects, key=list(Effect).index, default=Effect.LOSSLESS)
+        return strongest(stage.effect for stage in self.stages)
 
     def image(self) -> Image:
         """The exact bytes of the export. Raises WriteError if there can be none."""

@@ -1,12 +1,12 @@
 """What will fail or be wrong on a target, and why each layer is not smaller or faster there."""
 
 from sparsescope.findings.advice import advice
-from sparsescope.findings.faults import faults
+from sparsescope.findings.faults import faults, lost_targets
 from sparsescope.findings.finding import Finding
 from sparsescope.model import Model
 from sparsescope.targets import Target, default_target, target_named
 
-__all__ = ["Finding", "advice", "faults", "inspect"]
+__all__ = ["Finding", "advice", "faults", "inspect", "lost_targets"]
 
 
 def inspect(model: Model, target: Target | str | None = None) -> list[Finding]:

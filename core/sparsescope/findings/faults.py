@@ -19,7 +19,7 @@ from sparsescope.passes import (
     Unshuffle,
 )
 from sparsescope.progress import checkpoint
-from sparsescope.targets import PORTABLE, Fault, Harm, Target
+from sparsescope.targets import TARGETS, Fault, Harm, Target
 from sparsescope.targets.rules import form, row_fault
 from sparsescope.targets.sparse_reading import sparse_fault
 
@@ -27,6 +27,19 @@ from sparsescope.targets.sparse_reading import sparse_fault
 def faults(model: Model, target: Target) -> list[Finding]:
     """Errors first. Ops with the same problem share one finding."""
     return _Inspection(model, target).run()
+
+
+def lost_targets(source: Model, result: Model) -> list[tuple[Target, Finding]]:
+    """Each target that has no error for `source` but has one for `result`, with the first such error."""
+    lost = []
+    for target in TARGETS.values():
+        if (error := _first_error(result, target)) and not _first_error(source, target):
+            lost.append((target, error))
+    return lost
+
+
+def _first_error(model: Model, target: Target) -> Finding | None:
+    return next((finding for finding in faults(model, target) if finding.severity == "error"), None)
 
 
 @cache
@@ -76,8 +89,11 @@ class _Inspection:
         tensor: Tensor | None = None,
         fix: Pass | None = None,
         is_silent: bool = False,
+        backend: str = "",
     ) -> None:
-        finding = Finding(severity, "", problem, (), tensor.id if tensor else None, fix, is_silent=is_silent)
+        finding = Finding(
+            severity, "", problem, (), tensor.id if tensor else None, fix, is_silent=is_silent, backend=backend
+        )
         _, group = self._found.setdefault((severity, problem), (finding, {}))
         if op:
             group[op.id] = op
@@ -85,7 +101,7 @@ class _Inspection:
     def _harm(self, fault: Fault, op: Op | None, tensor: Tensor | None = None, fix: Pass | None = None) -> None:
         severity: Severity = "warning" if fault.harm is Harm.RISKY else "error"
         problem = f"{fault.why}, so it {fault.harm.value}"
-        self._add(severity, problem, op, tensor, fix, fault.harm is Harm.WRONG)
+        self._add(severity, problem, op, tensor, fix, fault.harm is Harm.WRONG, fault.backend)
 
     def _check_file(self) -> None:
         model, target = self._model, self._target
@@ -97,7 +113,7 @@ class _Inspection:
             self._add("error", f"the file has {habit}, which {target.title} cannot read; exporting it mends that")
         for dtype in sorted({t.dtype for t in model.tensors.values()} & target.missing_types, key=str):
             self._add("error", f"the model has {dtype} tensors, a type unknown to {target.title}")
-        if target is PORTABLE and any(tensor.quantization_details for tensor in model.tensors.values()):
+        if target.is_read_by_tflite_package and any(tensor.quantization_details for tensor in model.tensors.values()):
             problem = "the model has blockwise or custom quantization, which other converters cannot read"
             self._add("error", problem, fix=DecomposeHybrid())
 
@@ -105,7 +121,7 @@ class _Inspection:
         """Whether the target knows the op."""
         target = self._target
         if op.kind == "CUSTOM":
-            if op.custom_code != "TFLite_Detection_PostProcess" or target.name not in ("litert", "micro"):
+            if op.custom_code not in target.custom_ops:
                 self._add("warning", f"{op.label} is a custom op: it runs only where its kernel is registered", op)
             return False
         if op.kind == "DENSIFY":
@@ -118,7 +134,7 @@ class _Inspection:
                     Densify(),
                 )
             return True
-        known = _portable_ops() if target is PORTABLE else target.op_kinds
+        known = _portable_ops() if target.is_read_by_tflite_package else target.op_kinds
         if op.kind in (known or SCHEMAS["tflite"].enum("BuiltinOperator").values):
             return True
         # A newer runtime than our bindings may well have an op that they lack.
@@ -197,5 +213,5 @@ class _Inspection:
                 fault = Fault(Harm.WRONG, f"the state {state.label} is updated in place by {len(users)} inputs of ops")
                 for op, _ in users:
                     self._harm(fault, op, state, SplitState())
-            if state.is_variable and state.buffer is not None and self._target.name == "litert":
+            if state.is_variable and state.buffer is not None and self._target.has_strict_loader:
                 self._add("error", f"the state {state.label} holds data, which LiteRT refuses", users[0][0], state)

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from sparsescope.passes import Pass
+from sparsescope.targets import Target
 
 Severity = Literal["error", "warning", "advice"]
 
@@ -21,6 +22,10 @@ class Finding(NamedTuple):
     gain: int = 0
     # Whether the runtime would run the model, and report nothing.
     is_silent: bool = False
+    # "GPU" or "Arm" if it shows only on that back end of the target.
+    backend: str = ""
+    # Another target, on which `fix` would gain what the finding describes.
+    target: Target | None = None
 
     @property
     def message(self) -> str:

@@ -4,7 +4,7 @@ from sparsescope.analysis.zeros import summarize
 from sparsescope.findings.finding import Finding
 from sparsescope.model import DType, Model, Op, ops
 from sparsescope.model.weights import weights_of
-from sparsescope.targets import LITERT, Target
+from sparsescope.targets import Target
 
 _ENDS = ("MEAN", "DEPTH_TO_SPACE")
 _PASSING = "ABS ADD CEIL ELU FLOOR HARD_SWISH LEAKY_RELU LOGISTIC MUL NEG PAD RELU RELU6 RELU_N1_TO_1"
@@ -16,7 +16,7 @@ _WHERE = "XNNPACK's sparse convolutions (on Arm and WebAssembly, not on x86 with
 def chain_advice(model: Model, target: Target) -> list[Finding]:
     """For a float model with pruned 1x1 convolutions: whether they can run sparse, or what stops them."""
     pruned = [op for op in model.subgraphs[0].ops if _is_pruned_pointwise(model, op)]
-    if target is not LITERT or not pruned:
+    if not target.has_xnnpack or not pruned:
         return []
     start = next((op for op in model.subgraphs[0].ops if _starts_chain(model, op)), None)
     if start is None:

@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -22,11 +23,15 @@ _Value = TypeVar("_Value")
 
 
 class Effect(Enum):
-    """What a pass does to the model's outputs."""
+    """What a pass does to the model's outputs, from the weakest to the strongest."""
 
     LOSSLESS = "Outputs stay the same."
     CLOSE = "Outputs stay close; the difference is measured."
     CHANGES = "Outputs change on purpose; the difference is measured."
+
+
+def strongest(effects: Iterable[Effect]) -> Effect:
+    return max(effects, key=list(Effect).index, default=Effect.LOSSLESS)
 
 
 class Record(NamedTuple):
@@ -51,6 +56,7 @@ class Record(NamedTuple):
 class Outcome(NamedTuple):
     model: Model
     records: tuple[Record, ...]
+    effect: Effect = Effect.LOSSLESS
 
 
 def option(default: _Value, help: str, *, least: float | None = None, most: float | None = None) -> _Value:
@@ -81,14 +87,20 @@ class _Globs:
 class Job:
     """One run of a pass: the model that it reads, its changes and its records."""
 
-    def __init__(self, model: Model, target: Target, only: tuple[str, ...], skip: tuple[str, ...]) -> None:
+    def __init__(self, model: Model, target: Target, step: "Pass") -> None:
         self.model = model
         self.target = target
         self.weights = weights_of(model)
         self.edit = Edit(model)
         self.records: list[Record] = []
-        self._only = _Globs(only) if only else None
-        self._skip = _Globs(skip) if skip else None
+        self._only = _Globs(step.only) if step.only else None
+        self._skip = _Globs(step.skip) if step.skip else None
+        # What the changes do to the outputs. It starts as the pass's usual effect.
+        self.effect = step.effect
+
+    def changes_rounding(self) -> None:
+        """Says that some op now rounds in another way, so that the outputs are only close."""
+        self.effect = strongest((self.effect, Effect.CLOSE))
 
     def selects(self, *tensors: Tensor | None) -> bool:
         """Whether `only` and `skip` let the pass touch what these tensors stand for."""
@@ -137,6 +149,7 @@ class Job:
 class Pass(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
+    # The usual effect. That of one run is in its outcome.
     effect: ClassVar[Effect]
     # Said when the model has no candidate at all.
     when_idle: ClassVar[str]
@@ -161,7 +174,7 @@ class Pass(ABC):
         """Make changes through `job.edit`, and record each candidate."""
 
     def start(self, model: Model, target: Target | str = LITERT) -> Job:
-        return Job(model, target_named(target), self.only, self.skip)
+        return Job(model, target_named(target), self)
 
     def run(self, model: Model, target: Target | str = LITERT) -> Outcome:
         """The new model, which is `model` itself if nothing changed, and a record per candidate."""
@@ -178,7 +191,7 @@ class Pass(ABC):
             job.note(name, "dropped, because the plan no longer holds for the changed tensors", applied=True)
         if not job.records:
             job.note("model", self.when_idle)
-        return Outcome(result, tuple(job.records))
+        return Outcome(result, tuple(job.records), Effect.LOSSLESS if result is model else job.effect)
 
 
 def _name_damage(job: Job, error: TensorError) -> str:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sparsescope.analysis.zeros import count_zeros
 from sparsescope.model import Buffer, DType, Tensor
 from sparsescope.model.weights import Weight
-from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass
-from sparsescope.text import size
+from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass, option
+from sparsescope.text import percent, size
 
 
 class FloatCopies:
@@ -64,7 +65,10 @@ class FoldDequantize(Pass):
     effect = Effect.CLOSE
     when_idle = "no DEQUANTIZE reads a constant"
 
+    min_sparsity: float = option(0.0, "Fold only tensors with at least this share of zeros", least=0, most=1)
+
     def apply(self, job: Job) -> None:
+        job.effect = Effect.LOSSLESS  # float32 holds every float16 exactly
         copies = FloatCopies()
         for weight in job.weights:
             tensor = weight.tensor
@@ -73,6 +77,11 @@ class FoldDequantize(Pass):
             if not job.selects_weight(weight):
                 job.skipped(tensor, LEFT_OUT)
                 continue
+            if self.min_sparsity and count_zeros(weight) < self.min_sparsity * tensor.elements:
+                job.skipped(tensor, f"it has under {percent(self.min_sparsity)} zeros")
+                continue
+            if tensor.dtype is not DType.FLOAT16:
+                job.changes_rounding()
             fold(job, weight, copies)
             after = DType.FLOAT32.bytes_for(tensor.elements)
             growth = size(after - tensor.stored_bytes)

@@ -46,6 +46,10 @@ class Settings:
         most=1,
     )
     direct_only: bool = option(False, "Encode only what a sparse kernel reads directly, and add no DENSIFY")
+    hybrid: bool = option(
+        False, "Also encode where a hybrid op then leaves XNNPACK; it rounds more coarsely, so outputs shift"
+    )
+    keep_speed: bool = option(False, "Take no form that would make an op slower")
     fix_batch: bool = option(False, batch.HELP)
 
 

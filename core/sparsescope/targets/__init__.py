@@ -1,10 +1,22 @@
 """What each runtime accepts. Passes ask what is safe, and findings ask what is wrong."""
 
-from sparsescope.targets.catalog import LITERT, MICRO, ONERT, PORTABLE, TARGETS, default_target, target_named
-from sparsescope.targets.rules import Fault, Harm, Target
+from sparsescope.targets.catalog import (
+    LITERT,
+    LITERT_CPU,
+    MICRO,
+    ONERT,
+    PORTABLE,
+    TARGETS,
+    default_target,
+    target_named,
+)
+from sparsescope.targets.rules import ARM, GPU, Fault, Harm, Target
 
 __all__ = [
+    "ARM",
+    "GPU",
     "LITERT",
+    "LITERT_CPU",
     "MICRO",
     "ONERT",
     "PORTABLE",

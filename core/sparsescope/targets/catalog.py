@@ -1,5 +1,7 @@
 """The rules of each target, as measured on ai-edge-litert 2.4.1, onert 0.1.0 and tflite-micro of 2026-10."""
 
+from dataclasses import replace
+
 from sparsescope.errors import SparsescopeError
 from sparsescope.model import DType
 from sparsescope.model.graph import FileFormat
@@ -38,10 +40,15 @@ _SMALL_RUNTIME_HARMS = _DEQUANTIZE_HARMS | {
 }
 _NEWER_TYPES = frozenset({DType.INT2, DType.UINT4, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
-LITERT = Target(
-    "litert",
-    "LiteRT",
+_DETECTION = "TFLite_Detection_PostProcess"
+
+LITERT_CPU = Target(
+    "litert-cpu",
+    "LiteRT on CPUs",
     "tflite",
+    custom_ops=frozenset({_DETECTION}),
+    has_xnnpack=True,
+    has_strict_loader=True,
     has_densify=True,
     kernels=(
         SparseKernel("float", Block(1, 4), pays_from=0.75),
@@ -61,11 +68,13 @@ LITERT = Target(
     },
     op_harms=_DEQUANTIZE_HARMS,
 )
+LITERT = replace(LITERT_CPU, name="litert", title="LiteRT", has_gpu=True, relaxed=LITERT_CPU)
 MICRO = Target(
     "micro",
     "TFLite Micro",
     "tflite",
     runtime="micro",
+    custom_ops=frozenset({_DETECTION}),
     op_kinds=frozenset((_SHARED_OPS + _MICRO_OPS).split()),
     missing_types=_NEWER_TYPES,
     has_offset_buffers=False,
@@ -117,12 +126,13 @@ PORTABLE = Target(
     "portable",
     "other converters",
     "tflite",
+    is_read_by_tflite_package=True,
     missing_types=_NEWER_TYPES,
     has_offset_buffers=False,
     hybrid_harms={(ANY, ANY): Harm.FAILS},
     op_harms=_DEQUANTIZE_HARMS,
 )
-TARGETS = {target.name: target for target in (LITERT, MICRO, ONERT, PORTABLE)}
+TARGETS = {target.name: target for target in (LITERT, LITERT_CPU, MICRO, ONERT, PORTABLE)}
 
 
 def default_target(file_format: FileFormat) -> Target:

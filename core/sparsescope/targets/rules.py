@@ -12,6 +12,8 @@ from sparsescope.model.graph import FileFormat
 from sparsescope.sparse.layout import Block, Layout, Shape, Sparsity
 
 ANY = "*"
+# The back ends of LiteRT that have faults of their own.
+GPU, ARM = "GPU", "Arm"
 _LEDGER_LIMIT = 255  # LiteRT's hybrid kernel keeps block indices and counts in one byte each
 
 
@@ -24,6 +26,8 @@ class Harm(Enum):
 class Fault(NamedTuple):
     harm: Harm
     why: str
+    # GPU or ARM, if it shows only there.
+    backend: str = ""
 
 
 class SparseKernel(NamedTuple):
@@ -71,7 +75,17 @@ class Target:
     runtime: str | None = None
     # The builtin ops that it has, or None for all.
     op_kinds: frozenset[str] | None = None
+    # The custom ops whose kernels come with it.
+    custom_ops: frozenset[str] = frozenset()
+    # Whether a file must be readable by the `tflite` package, on which other converters are built.
+    is_read_by_tflite_package: bool = False
     missing_types: frozenset[DType] = frozenset()
+    has_xnnpack: bool = False
+    has_gpu: bool = False
+    # The same runtime on fewer back ends, where more is allowed.
+    relaxed: "Target | None" = None
+    # Whether it refuses state that holds data, and a sparsity table with no levels.
+    has_strict_loader: bool = False
     has_densify: bool = False
     kernels: tuple[SparseKernel, ...] = ()
     sparse_rows: int | None = None

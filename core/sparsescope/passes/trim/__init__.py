@@ -26,5 +26,7 @@ class TrimChannels(Pass):
         cutter.run()
         if not any(record.applied for record in job.records):
             job.take_back("")  # narrower activations alone gain nothing
+        if trace.cuts_hybrid_range():
+            job.changes_rounding()
         saved = sum(record.bytes_before - record.bytes_after for record in job.records)
         keep_only_if_smaller(job, saved - cutter.copied_bytes)

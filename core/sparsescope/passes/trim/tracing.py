@@ -88,6 +88,11 @@ class Tracer:
         self._pin_shared_constants()
         self.liveness.solve()
 
+    def cuts_hybrid_range(self) -> bool:
+        """Whether a hybrid op loses an input that is not zero, which may have set the range that it rounds by."""
+        inputs = [layer.data for layer in self.layers if layer.is_hybrid]
+        return any(self._levels_of(data)[~self.liveness.keep[data.id]].any() for data in inputs)
+
     @staticmethod
     def axis_of(weight: Weight, axis: int) -> Hashable:
         """Tensors that share a buffer share its axes, so that they still share it when cut."""
