@@ -20,6 +20,7 @@ from sparsescope.passes import (
 )
 from sparsescope.progress import checkpoint
 from sparsescope.targets import TARGETS, Fault, Harm, Target
+from sparsescope.targets.kernels import kernel_fault
 from sparsescope.targets.rules import form, row_fault
 from sparsescope.targets.sparse_reading import sparse_fault
 
@@ -68,7 +69,7 @@ class _Inspection:
                 self._check_sparse(summary.weight)
         for op in self._model.ops.values():
             checkpoint()
-            if self._check_support(op):
+            if not self._check_kernel(op) and self._check_support(op):
                 self._check_types(op)
                 self._check_shuffle(op)
         self._check_state()
@@ -116,6 +117,23 @@ class _Inspection:
         if target.is_read_by_tflite_package and any(tensor.quantization_details for tensor in model.tensors.values()):
             problem = "the model has blockwise or custom quantization, which other converters cannot read"
             self._add("error", problem, fix=DecomposeHybrid())
+
+    def _check_kernel(self, op: Op) -> bool:
+        """Whether the target's table of kernels finds a fault, which then stands for the op's other faults."""
+        model, target = self._model, self._target
+        if target.kernel_table is None or (op.kind != "CUSTOM" and target.kernel_table.kernel_of(op) is None):
+            return False
+        fault = kernel_fault(target.kernel_table, target.title, model, op)
+        if fault is None:
+            return False
+        if op.kind == "DEQUANTIZE" and (weight := self._weights.of(op, 0)):
+            self._harm(fault, op, weight.tensor, FoldDequantize())
+        elif ops.is_hybrid(model, op):
+            weight = self._weights.of(op, ops.FILTER_SLOT)
+            self._harm(fault, op, weight.tensor if weight else None, DecomposeHybrid())
+        else:
+            self._harm(fault, op)
+        return True
 
     def _check_support(self, op: Op) -> bool:
         """Whether the target knows the op."""

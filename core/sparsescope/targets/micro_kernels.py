@@ -119,6 +119,7 @@ _ELEMENTWISE = {
     "TANH": Kernel(each(_TO_16), _SQUASHED_16, when("int8", assumes_result(128, 0))),
     "SOFTMAX": Kernel(
         [*each(_TO_16), "int8 -> int16"],
+        refuses("a scalar", lambda site: not site.shape(0)),
         _SCALED,
         _SQUASHED_16,
         when("int8 -> int8", needs_result(256, -128)),

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.graph import FileFormat
 from sparsescope.sparse.layout import Block, Layout, Shape, Sparsity
+
+if TYPE_CHECKING:
+    from sparsescope.targets.kernels import KernelTable
 
 ANY = "*"
 # The back ends of LiteRT that have faults of their own.
@@ -95,6 +98,8 @@ class Target:
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
     resizes_tensors: bool = True
+    # The types and limits of each kernel, where they have been measured.
+    kernel_table: "KernelTable | None" = None
     # By op kind and the form of the weights or of the source, with ANY for either.
     hybrid_harms: Mapping[tuple[str, str], Harm] = field(default_factory=dict)
     op_harms: Mapping[tuple[str, str], Harm] = field(default_factory=dict)

@@ -166,7 +166,7 @@ def activations():
 def ranks():
     for rank, form in product(RANKS, (FLOAT, "int8")):
         shape, zeros = _shape(rank), [0] * rank
-        for kind in (kind for kind in UNARY if rank or "SOFTMAX" not in kind):
+        for kind in (kind for kind in UNARY if rank or kind != "LOG_SOFTMAX"):
             yield unary(kind, "bool" if kind == "LOGICAL_NOT" else form, shape)
         for kind, other in product((*BINARY, *COMPARISONS), dict.fromkeys([shape, shape[-1:]])):
             build = comparison if kind in COMPARISONS else binary
