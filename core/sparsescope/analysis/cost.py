@@ -1,11 +1,13 @@
 """What a model costs that can be counted: multiply-adds, RAM for weights and gzipped size."""
 
-import math
 import zlib
 from collections.abc import Iterator
 
 from sparsescope.formats import Image
-from sparsescope.model import Model, Op, ops
+from sparsescope.model import Model, Op
+from sparsescope.model.kinds import kind_of
+from sparsescope.model.kinds.shaped import DAMAGE, SizedOp, Unfit, Unknown
+from sparsescope.model.shapes import Shapes, infer
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
 
@@ -14,32 +16,20 @@ EXACT_GZIP_BYTES = 16 << 20
 _GZIP_PIECE = 1 << 16
 
 
-def multiply_adds(model: Model, op: Op) -> int:
-    """Per invocation, at the declared shapes. A sparse kernel is charged for stored values only."""
-    result = model.result(op)
-    if result is None:
+def multiply_adds(model: Model, op: Op, shapes: Shapes | None = None) -> int:
+    """Per run of the op, at the shapes that follow from the stored inputs unless others are given."""
+    rule = kind_of(op).multiply_adds
+    if rule is None:
         return 0
-    if op.kind == "BATCH_MATMUL":
-        left = model.operand(op, 0)
-        inner = left.shape[-2 if op.option("adj_x") else -1] if left and len(left.shape) > 1 else 0
-        return max(0, result.elements * inner)
-    if op.kind in ops.RECURRENT_STATE:
-        data = model.operand(op, 0)
-        steps = math.prod(data.shape[:-1]) if data else 1
-        operands = (model.operand(op, slot) for slot in range(1, len(op.inputs)))
-        return max(0, steps * sum(t.elements for t in operands if t and len(t.shape) == 2 and not t.is_variable))
-    weights = model.operand(op, ops.FILTER_SLOT) if op.kind in ops.FILTER_OPS else None
-    if weights is None:
+    try:
+        return max(0, rule(SizedOp(op, model.tensors, (shapes or infer(model)).by_id)))
+    except (Unknown, Unfit, *DAMAGE):
         return 0
-    positions = (ops.data_input(model, op) if op.kind == "TRANSPOSE_CONV" else None) or result
-    taps = weights.elements
-    if weights.is_sparse and weights.buffer and weights.dtype.bits:
-        taps = weights.buffer.data.size * 8 // weights.dtype.bits
-    return max(0, math.prod(positions.shape[:-1]) * taps)
 
 
-def total_multiply_adds(model: Model) -> int:
-    return sum(multiply_adds(model, op) for op in model.ops.values())
+def total_multiply_adds(model: Model, shapes: Shapes | None = None) -> int:
+    """Each op counts once, even in a loop."""
+    return sum(multiply_adds(model, op, shapes) for op in model.ops.values())
 
 
 def stored_weight_bytes(model: Model) -> int:

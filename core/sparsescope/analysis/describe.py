@@ -7,6 +7,7 @@ from typing import Any
 from sparsescope.analysis.cost import multiply_adds, stored_weight_bytes, total_multiply_adds
 from sparsescope.analysis.zeros import summaries, summarize
 from sparsescope.model import DType, Model, Op, Tensor, ops
+from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import weights_of
 from sparsescope.sparse.layout import Array
 from sparsescope.targets.rules import form
@@ -89,11 +90,13 @@ def describe_op(model: Model, op: Op) -> Sections:
             options.append((name, _value(value)))
     custom = [] if op.custom_options is None else _flex_rows("data", op.custom_options)
 
-    def operands(ids: Iterable[int | None]) -> Rows:
-        return [(str(slot), _named(model.tensors[t])) for slot, t in enumerate(ids) if t is not None]
+    def operands(ids: Iterable[int | None], names: tuple[str, ...] = ()) -> Rows:
+        titles = {slot: f"{slot}: {name}" for slot, name in enumerate(names)}
+        return [(titles.get(slot, str(slot)), _named(model.tensors[t])) for slot, t in enumerate(ids) if t is not None]
 
     sections = [("Op", general), ("Options", options), ("Custom options", custom)]
-    return _trimmed([*sections, ("Inputs", operands(op.inputs)), ("Outputs", operands(op.outputs))])
+    inputs = operands(op.inputs, kind_of(op).operands)
+    return _trimmed([*sections, ("Inputs", inputs), ("Outputs", operands(op.outputs))])
 
 
 def describe_tensor(model: Model, tensor: Tensor) -> Sections:

@@ -5,48 +5,19 @@ from typing import NamedTuple
 
 from sparsescope.analysis.cost import multiply_adds
 from sparsescope.model import Op, Tensor, ops
+from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.text import dims, percent, shorten
 from sparsescope_viewer.loading import Side
 
 _MOST_ROWS = 5
 _SHOWN_VALUES = 4
-_FAMILY_WORDS = {
-    "Recurrent": "LSTM RNN SVDF VARIABLE VAR_HANDLE",
-    "Layer": "CONV FULLY_CONNECTED MATMUL EMBEDDING DOT_GENERAL",
-    "Quantization": "QUANT DENSIFY",
-    "Control": "WHILE IF CALL COMPOSITE CASE",
-    "Pool": "POOL MEAN SUM REDUCE ARG_M NORM",
-    "Activation": "RELU ELU LOGISTIC TANH SOFTMAX SWISH",
-    "Shape": "SHAPE PAD TRANSPOSE CONCAT SLICE SPLIT PACK SQUEEZE EXPAND GATHER TILE RESIZE _TO_ CAST FILL REVERSE",
-}
 BADGE_HELP = {
     "sparse": "its weights are stored without their zeros",
     "hybrid": "it mixes float data with quantized weights",
     "shuffled": "its weights are stored in tiles, for one kernel",
     "state": "it keeps values from one invocation to the next",
     "shared state": "another op overwrites its state",
-}
-_OPERANDS = {
-    "FULLY_CONNECTED CONV_2D CONV_3D DEPTHWISE_CONV_2D": "input weights bias",
-    "TRANSPOSE_CONV": "shape weights input bias",
-    "RNN UNIDIRECTIONAL_SEQUENCE_RNN": "input weights recurrent bias",
-    "SVDF": "input features time bias",
-    "ADD SUB MUL DIV POW MAXIMUM MINIMUM BATCH_MATMUL LESS GREATER EQUAL": "left right",
-    "PAD PADV2 MIRROR_PAD": "input paddings value",
-    "RESHAPE BROADCAST_TO": "input shape",
-    "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD ARG_MAX ARG_MIN EXPAND_DIMS REVERSE_V2": "input axes",
-    "TRANSPOSE": "input order",
-    "STRIDED_SLICE": "input begin end strides",
-    "SLICE": "input begin size",
-    "SPLIT": "axis input",
-    "SPLIT_V": "input sizes axis",
-    "GATHER GATHER_ND": "table indices",
-    "EMBEDDING_LOOKUP": "indices table",
-    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": "input size",
-    "TILE": "input multiples",
-    "PRELU": "input alpha",
-    "DENSIFY DEQUANTIZE": "input",
 }
 _SPELLINGS = {"Lstm": "LSTM", "Rnn": "RNN", "Svdf": "SVDF", "Matmul": "MatMul", "Nd": "ND", "Stablehlo": "StableHLO "}
 
@@ -75,23 +46,8 @@ class Card(NamedTuple):
 
 
 @cache
-def family_of(kind: str) -> str:
-    if kind == "CUSTOM":
-        return "Custom"
-    if kind in ("SQUARED_DIFFERENCE", "CUMSUM") or kind.endswith("SHIFT"):
-        return "Math"
-    return next((name for name, words in _FAMILY_WORDS.items() if any(w in kind for w in words.split())), "Math")
-
-
-@cache
 def title_of(kind: str) -> str:
     return "".join(_SPELLINGS.get(word, word) for word in kind.title().split("_"))
-
-
-@cache
-def _operand_names(kind: str) -> dict[int, str]:
-    names = next((names for kinds, names in _OPERANDS.items() if kind in kinds.split()), "")
-    return dict(enumerate(names.split()))
 
 
 def terminal_card(tensor: Tensor, family: str) -> Card:
@@ -130,7 +86,7 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
     largest = max(found.values(), key=lambda weight: weight.tensor.elements, default=None)
     return Card(
         shorten(op.label, 80) if op.kind == "CUSTOM" else title_of(op.kind),
-        family_of(op.kind),
+        kind_of(op).family.value,
         "" if activation == "NONE" else title_of(activation),
         tuple(rows),
         tuple(badges),
@@ -144,7 +100,7 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
 
 def _weight_row(side: Side, op: Op, slot: int, weight: Weight) -> Row:
     tensor, summary = weight.tensor, side.summaries[weight.id]
-    name = _operand_names(op.kind).get(slot, f"input {slot}")
+    name = kind_of(op).operand_name(slot) or f"input {slot}"
     if summary.zeros is None:
         return Row(name, "unreadable" if summary.is_damaged else f"{tensor.dtype} {dims(tensor.shape)}", tensor.id)
     if tensor.elements <= _SHOWN_VALUES and name not in ("weights", "bias") and not tensor.is_quantized:

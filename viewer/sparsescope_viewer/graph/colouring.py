@@ -8,22 +8,23 @@ import numpy as np
 from PySide6.QtGui import QColor
 
 from sparsescope.analysis.heatmap import RAMPS, Mode, ramp
+from sparsescope.model.kinds import Family
 from sparsescope.sparse.layout import Array
 from sparsescope.text import amount, percent, size
 from sparsescope_viewer.graph.cards import Card
 from sparsescope_viewer.graph.diagram import Diagram
 
 FAMILY = "Family"
-_FAMILIES = {
-    "Layer": "#2f5fa8",
-    "Recurrent": "#7a4fb0",
-    "Activation": "#a8433a",
-    "Pool": "#2c7a5b",
-    "Shape": "#85683c",
-    "Math": "#4a5566",
-    "Quantization": "#a03f7c",
-    "Control": "#1f7f91",
-    "Custom": "#6f6f28",
+_FAMILIES: dict[str, str] = {
+    Family.LAYER: "#2f5fa8",
+    Family.RECURRENT: "#7a4fb0",
+    Family.ACTIVATION: "#a8433a",
+    Family.POOL: "#2c7a5b",
+    Family.SHAPE: "#85683c",
+    Family.MATH: "#4a5566",
+    Family.QUANTIZATION: "#a03f7c",
+    Family.CONTROL: "#1f7f91",
+    Family.CUSTOM: "#6f6f28",
 }
 TERMINALS = {"Input": "#dfe3ea", "Output": "#dfe3ea", "State": "#ddcdf2"}
 CHANGES = {"added": "#0f8a64", "removed": "#c9403a", "changed": "#ee9a18", "same": "#9aa3b2"}
@@ -74,4 +75,4 @@ def _by_name(colours: dict[str, str], names: list[str], listed: list[str]) -> Co
     known = {name: number for number, name in enumerate(colours | TERMINALS)}
     palette = [QColor(colour) for colour in (colours | TERMINALS).values()]
     shades = np.array([known[name] for name in names], int)
-    return Colouring(palette, shades, [(name, palette[known[name]]) for name in listed])
+    return Colouring(palette, shades, [(str(name), palette[known[name]]) for name in listed])

@@ -6,6 +6,7 @@ from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds import (
     control,
     converting,
+    custom,
     elementwise,
     layers,
     lookup,
@@ -53,10 +54,13 @@ _RECORDS = (
 )
 _NEUTRAL = OpKind("CUSTOM", family=Family.CUSTOM)
 KINDS: Mapping[str, OpKind] = {kind.name: kind for kind in (*_RECORDS, _NEUTRAL)}
+_BY_CUSTOM_CODE: Mapping[str | None, OpKind] = {kind.name: kind for kind in custom.RECORDS}
 
 
 def kind_of(op: Op) -> OpKind:
-    """The op's record. An op from a newer schema gets that of CUSTOM, which has no rules."""
+    """The op's record. An unknown custom op, or one from a newer schema, gets that of CUSTOM, which has no rules."""
+    if op.kind == "CUSTOM":
+        return _BY_CUSTOM_CODE.get(op.custom_code, _NEUTRAL)
     return KINDS.get(op.kind, _NEUTRAL)
 
 

@@ -2,9 +2,17 @@
 
 from functools import partial
 
+import numpy as np
+
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.shaped import (
+    ShapedOp,
+    SomeShapes,
+    Unknown,
+    like_input,
+)
 from sparsescope.model.kinds.versions import (
     by_option,
     by_result_type,
@@ -16,6 +24,7 @@ from sparsescope.model.kinds.versions import (
     result_type,
     since,
 )
+from sparsescope.sparse.layout import Array
 
 
 def _dequantize_version(model: Model, op: Op) -> int:
@@ -36,7 +45,25 @@ def _unpacking_cast_version(model: Model, op: Op) -> int:
     return 6 if result is DType.FLOAT32 else 10
 
 
-_quantization = partial(OpKind, family=Family.QUANTIZATION, operands=("input",))
+def _cast_values(op: ShapedOp) -> Array:
+    value = op.value(0)
+    assert op.op.output is not None
+    result = op.tensors[op.op.output].dtype
+    if value.dtype.kind == "f" and result.is_integer:
+        bounds = np.iinfo(result.numpy)
+        if not np.all((value >= bounds.min) & (value < bounds.max)):  # processors differ on these
+            raise Unknown
+    return value
+
+
+def _bitcast_shape(op: ShapedOp) -> SomeShapes:
+    if op.op.output is None:
+        return []
+    shape, before, after = op.shape(0), op.tensor(0).dtype.bits, op.tensors[op.op.output].dtype.bits
+    return [shape if before == after else (*shape, before // after) if before > after else shape[:-1]]
+
+
+_quantization = partial(OpKind, family=Family.QUANTIZATION, operands=("input",), shape=like_input)
 _cast = partial(OpKind, family=Family.SHAPE, operands=("input",))
 _QUANTIZE = highest(by_type(int4=4, uint4=5), by_result_type(int16=2, int4=4, uint4=5), _per_channel_result_version)
 _CAST_TYPES = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7, "int2": 8, "uint4": 8}
@@ -47,6 +74,8 @@ RECORDS = (
     _quantization("DEQUANTIZE", since("1.13.1 1.14 1.15 2.2 2.7 2.18 2.21 2.22 2.23"), version=_dequantize_version),
     _quantization("FAKE_QUANT", since("1.5 1.10"), version=by_option(narrow_range=2)),
     _quantization("DENSIFY", since("2.2"), version=first_version),
-    _cast("CAST", since("1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23"), version=_CAST),
-    _cast("BITCAST", since("2.13")),
+    _cast(
+        "CAST", since("1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23"), version=_CAST, shape=like_input, fold=_cast_values
+    ),
+    _cast("BITCAST", since("2.13"), shape=_bitcast_shape),
 )

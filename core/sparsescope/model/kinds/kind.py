@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sparsescope.model.graph import Op
+from sparsescope.model.kinds.shaped import CountRule, FoldRule, ShapeRule
 from sparsescope.model.kinds.versions import Release, VersionRule
 
 
@@ -48,6 +49,15 @@ class OpKind:
     # The option fields that hold the numbers of subgraphs to run.
     calls: tuple[str, ...] = ()
     version: VersionRule | None = None
+    shape: ShapeRule | None = None
+    # Computes small results from known values, as the runtime would. Only ops used in shape arithmetic have one.
+    fold: FoldRule | None = None
+    # Whether it folds from the shape of its input, so that the values need not be known.
+    folds_from_shape: bool = False
+    multiply_adds: CountRule | None = None
+
+    def operand_name(self, slot: int) -> str | None:
+        return self.operands[slot] if slot < len(self.operands) else None
 
     def __repr__(self) -> str:
         return f"OpKind({self.name})"

@@ -3,6 +3,12 @@
 from functools import partial
 
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.shaped import (
+    ShapedOp,
+    SomeShapes,
+    like_input,
+    window_positions,
+)
 from sparsescope.model.kinds.versions import (
     by_result_type,
     by_type,
@@ -10,8 +16,15 @@ from sparsescope.model.kinds.versions import (
     since,
 )
 
-_pool = partial(OpKind, family=Family.POOL, operands=("input",))
-_norm = partial(OpKind, family=Family.POOL, operands=("input",))
+
+def _pooled_shape(op: ShapedOp) -> SomeShapes:
+    data = op.shape(0, rank=4)
+    window = (op.option("filter_height", 0), op.option("filter_width", 0))
+    return [(data[0], *window_positions(op, data[1:3], window), data[3])]
+
+
+_pool = partial(OpKind, family=Family.POOL, operands=("input",), shape=_pooled_shape)
+_norm = partial(OpKind, family=Family.POOL, operands=("input",), shape=like_input)
 
 RECORDS = (
     _pool("AVERAGE_POOL_2D", since("1.5 1.14 2.3"), version=by_type(int8=2, int16=3)),

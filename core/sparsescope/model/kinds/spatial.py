@@ -1,9 +1,15 @@
 """Ops that resize an image, or trade its height and width for channels or batch."""
 
+import math
 from functools import partial
 
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.shaped import (
+    ShapedOp,
+    SomeShapes,
+    Unfit,
+)
 from sparsescope.model.kinds.versions import (
     by_option,
     by_type,
@@ -17,7 +23,48 @@ def _batch_version(model: Model, op: Op) -> int:
     return max(by_type(int8=2, int16=4)(model, op), 3 if data and len(data.shape) != 4 else 1)
 
 
-_resize = partial(OpKind, family=Family.SHAPE, operands=("input", "size"))
+def _resized_shape(op: ShapedOp) -> SomeShapes:
+    data = op.shape(0, rank=4)
+    return [(data[0], *op.ints(1, 2), data[3])]
+
+
+def _in_blocks(extent: int, block: int) -> int:
+    if block < 1 or extent % block:
+        raise Unfit(f"it cannot divide {extent} into blocks of {block}")
+    return extent // block
+
+
+def _space_to_depth_shape(op: ShapedOp) -> SomeShapes:
+    (batch, height, width, channels), block = op.shape(0, rank=4), op.option("block_size", 0)
+    return [(batch, _in_blocks(height, block), _in_blocks(width, block), channels * block * block)]
+
+
+def _depth_to_space_shape(op: ShapedOp) -> SomeShapes:
+    (batch, height, width, channels), block = op.shape(0, rank=4), op.option("block_size", 0)
+    return [(batch, height * block, width * block, _in_blocks(channels, block * block))]
+
+
+def _blocked_axes(op: ShapedOp) -> list[tuple[int, int, int]]:
+    """For each axis between batch and channels: its extent, its block, and what is padded or cropped in all."""
+    extents = op.shape(0)[1:-1]
+    edges = op.ints(2, 2 * len(extents))
+    margins = [before + after for before, after in zip(edges[::2], edges[1::2], strict=True)]
+    return list(zip(extents, op.ints(1, len(extents)), margins, strict=True))
+
+
+def _space_to_batch_shape(op: ShapedOp) -> SomeShapes:
+    data = op.shape(0)
+    extents = [_in_blocks(extent + padding, block) for extent, block, padding in _blocked_axes(op)]
+    return [(data[0] * math.prod(op.ints(1)), *extents, data[-1])]
+
+
+def _batch_to_space_shape(op: ShapedOp) -> SomeShapes:
+    data = op.shape(0)
+    extents = [extent * block - crop for extent, block, crop in _blocked_axes(op)]
+    return [(_in_blocks(data[0], math.prod(op.ints(1))), *extents, data[-1])]
+
+
+_resize = partial(OpKind, family=Family.SHAPE, operands=("input", "size"), shape=_resized_shape)
 _depth = partial(OpKind, family=Family.SHAPE, operands=("input",), version=by_type(int8=2))
 _batch = partial(OpKind, family=Family.SHAPE, version=_batch_version)
 _BILINEAR = highest(by_type(int8=2, int16=4), by_option(half_pixel_centers=3))
@@ -26,8 +73,18 @@ _NEAREST = highest(by_type(int8=2, int16=4), by_option(half_pixel_centers=3, ali
 RECORDS = (
     _resize("RESIZE_BILINEAR", since("1.7 1.14 2.2 2.5"), version=_BILINEAR),
     _resize("RESIZE_NEAREST_NEIGHBOR", since("1.13.1 1.14 2.3 2.4"), version=_NEAREST),
-    _depth("SPACE_TO_DEPTH", since("1.5 1.14")),
-    _depth("DEPTH_TO_SPACE", since("2.1 2.5")),
-    _batch("SPACE_TO_BATCH_ND", since("1.6 1.14 2.3 2.12"), operands=("input", "block", "paddings")),
-    _batch("BATCH_TO_SPACE_ND", since("1.6 1.14 2.3 2.12"), operands=("input", "block", "crops")),
+    _depth("SPACE_TO_DEPTH", since("1.5 1.14"), shape=_space_to_depth_shape),
+    _depth("DEPTH_TO_SPACE", since("2.1 2.5"), shape=_depth_to_space_shape),
+    _batch(
+        "SPACE_TO_BATCH_ND",
+        since("1.6 1.14 2.3 2.12"),
+        operands=("input", "block", "paddings"),
+        shape=_space_to_batch_shape,
+    ),
+    _batch(
+        "BATCH_TO_SPACE_ND",
+        since("1.6 1.14 2.3 2.12"),
+        operands=("input", "block", "crops"),
+        shape=_batch_to_space_shape,
+    ),
 )
