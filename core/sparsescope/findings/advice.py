@@ -4,6 +4,7 @@ from sparsescope.analysis.patterns import Pattern, detect_pattern
 from sparsescope.analysis.zeros import PRUNED_FROM, WeightSummary, block_stats, summaries
 from sparsescope.errors import PassError, TensorError
 from sparsescope.findings.finding import Finding
+from sparsescope.findings.shapes import folding_advice
 from sparsescope.findings.sparse_chain import chain_advice
 from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
@@ -20,6 +21,10 @@ _IN_BLOCKS = 0.8
 
 def advice(model: Model, target: Target) -> list[Finding]:
     """A finding per layer that could gain or whose zeros go to waste, with the largest gain first."""
+    return _sparsity_advice(model, target) + folding_advice(model)
+
+
+def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
     everything = summaries(model).values()
     filters = [summary for summary in everything if summary.weight.is_filter and summary.zeros is not None]
     if not filters or any(summary.is_damaged for summary in everything) or model.find_metadata(COMPRESSION_METADATA):

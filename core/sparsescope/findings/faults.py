@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from sparsescope.analysis.zeros import summaries
 from sparsescope.findings.finding import Finding, Severity
+from sparsescope.findings.shapes import with_shape_faults
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.model import Model, Op, Tensor, ops
 from sparsescope.model.dtypes import SPARSE_TYPES
@@ -73,14 +74,9 @@ class _Inspection:
                 self._check_types(op)
                 self._check_shuffle(op)
         self._check_state()
-        findings = [self._placed(finding, list(group.values())) for finding, group in self._found.values()]
+        findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
+        findings = with_shape_faults(self._model, self._target, findings)
         return sorted(findings, key=lambda finding: finding.severity != "error")
-
-    def _placed(self, finding: Finding, group: list[Op]) -> Finding:
-        if not group:
-            return finding
-        more = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
-        return finding._replace(place=self._model.op_label(group[0]) + more, ops=tuple(op.id for op in group))
 
     def _add(
         self,
@@ -168,9 +164,6 @@ class _Inspection:
             self._harm(Fault(harm, why), op, weight.tensor if weight else None, FoldDequantize() if weight else None)
         if not target.has_grouped_convolution and ops.is_grouped(model, op):
             self._harm(Fault(Harm.WRONG, f"grouped convolution is not supported by {target.title}"), op)
-        if not target.resizes_tensors and ops.joins_placeholder_shapes(model, op):
-            why = f"CONCATENATION joins shapes that are known only at run time, and {target.title} never resizes"
-            self._harm(Fault(Harm.WRONG, why), op)
         weights = model.operand(op, ops.FILTER_SLOT)
         if weights is None or not ops.is_hybrid(model, op):
             return

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from sparsescope.model import Model, Op
 from sparsescope.passes import Pass
 from sparsescope.targets import Target
 
@@ -26,6 +27,13 @@ class Finding(NamedTuple):
     backend: str = ""
     # Another target, on which `fix` would gain what the finding describes.
     target: Target | None = None
+
+    def at(self, model: Model, group: list[Op]) -> "Finding":
+        """This finding, placed at these ops."""
+        if not group:
+            return self
+        more = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
+        return self._replace(place=model.op_label(group[0]) + more, ops=tuple(op.id for op in group))
 
     @property
     def message(self) -> str:

@@ -103,13 +103,6 @@ def is_grouped(model: Model, op: Op) -> bool:
     return bool(data and weights and len(data.shape) == len(weights.shape) == 4 and data.shape[3] > weights.shape[3])
 
 
-def joins_placeholder_shapes(model: Model, op: Op) -> bool:
-    """A concatenation whose stored shapes do not add up, as in the loop of a Keras RNN that returns sequences."""
-    if op.kind != "CONCATENATION" or (joined := model.result(op)) is None:
-        return False
-    return joined.elements != sum(model.tensors[part].elements for part in op.inputs if part is not None)
-
-
 def reads_uint8_as_int8(model: Model, op: Op, slot: int) -> bool:
     """Old converters labelled symmetric int8 weights uint8, and hybrid kernels still read them so."""
     tensor = model.operand(op, slot)

@@ -3,6 +3,7 @@
 from sparsescope.passes.base import Effect, Outcome, Pass, Record
 from sparsescope.passes.decompose_hybrid import DecomposeHybrid
 from sparsescope.passes.densify import Densify
+from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.prune import Prune
 from sparsescope.passes.registry import PASSES, parse_pass, spec_of
@@ -17,6 +18,7 @@ __all__ = [
     "DecomposeHybrid",
     "Densify",
     "Effect",
+    "FixShapes",
     "FoldDequantize",
     "Outcome",
     "Pass",

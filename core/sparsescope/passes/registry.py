@@ -8,6 +8,7 @@ from sparsescope.errors import PassError
 from sparsescope.passes.base import Pass
 from sparsescope.passes.decompose_hybrid import DecomposeHybrid
 from sparsescope.passes.densify import Densify
+from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.prune import Prune
@@ -23,6 +24,7 @@ _ALL: tuple[type[Pass], ...] = (
     Densify,
     DecomposeHybrid,
     FoldDequantize,
+    FixShapes,
     SplitState,
     Shuffle,
     Unshuffle,

@@ -74,7 +74,6 @@ MICRO = Target(
     kernel_table=MICRO_KERNELS,
     missing_types=_NEWER_TYPES,
     has_offset_buffers=False,
-    resizes_tensors=False,
     # For passes that add such ops. Findings ask the table.
     op_harms=_SMALL_RUNTIME_HARMS
     | {

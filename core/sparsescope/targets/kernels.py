@@ -79,9 +79,13 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class KernelTable:
+    """The kernels of a runtime that plans its memory from the shapes in the file."""
+
     # By op kind, and by custom code for the custom ops that come with the runtime.
     builtin: Mapping[str, Kernel]
     custom: Mapping[str, Kernel]
+    # The ops that set their result's extents. Any other trusts the file.
+    resizing: frozenset[str]
     # What holds for every kernel.
     limits: tuple[Limit, ...] = ()
 

@@ -247,9 +247,7 @@ _OTHERS = {
     "ASSIGN_VARIABLE CALL_ONCE IF READ_VARIABLE VAR_HANDLE WHILE": Kernel([ANY]),
 }
 _CUSTOM = {
-    "TFLite_Detection_PostProcess": Kernel(
-        ["float32 float32 float32"], gets_wrong("results that have no shapes", quirks.lacks_result_shapes)
-    ),
+    "TFLite_Detection_PostProcess": Kernel(["float32 float32 float32"]),
     """
     CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog
     SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer SignalIrfft SignalOverlapAdd
@@ -265,6 +263,7 @@ def _by_name(groups: dict[str, Kernel]) -> dict[str, Kernel]:
 MICRO_KERNELS = KernelTable(
     _by_name(_LAYERS | _ELEMENTWISE | _CONVERTING | _REDUCING | _MOVING | _OTHERS),
     _by_name(_CUSTOM),
+    resizing=frozenset({"DEPTH_TO_SPACE", "GATHER", "GATHER_ND", "L2_POOL_2D", "SPACE_TO_DEPTH"}),
     limits=(
         refuses("", lambda site: any(tensor.dtype is DType.STRING for tensor in site.tensors())),
         refuses("a result that is empty or of unknown size", quirks.has_sizeless_result),

@@ -89,11 +89,6 @@ def unset_padding(site: Site) -> Fault | None:
     return Fault(fault.harm if fault else Harm.RISKY, "padding")
 
 
-def lacks_result_shapes(site: Site) -> bool:
-    """Converters leave the shapes of detections out, since LiteRT's kernel sets them."""
-    return not site.shape(RESULT)
-
-
 def has_sizeless_result(site: Site) -> bool:
     """RESHAPE works out a stored extent of -1, and reads the shape [0] of old converters as a scalar's."""
     return site.op.kind != "RESHAPE" and min(site.shape(RESULT), default=1) < 1

@@ -97,7 +97,6 @@ class Target:
     has_offset_buffers: bool = True
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
-    resizes_tensors: bool = True
     # The types and limits of each kernel, where they have been measured.
     kernel_table: "KernelTable | None" = None
     # By op kind and the form of the weights or of the source, with ANY for either.

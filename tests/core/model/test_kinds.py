@@ -1,4 +1,3 @@
-
 from sparsescope.analysis.describe import describe_op
 from sparsescope.formats import read
 from sparsescope.formats.schema import SCHEMAS

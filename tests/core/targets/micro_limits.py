@@ -401,8 +401,6 @@ def custom_ops():
         yield detection(form)
         yield detection(FLOAT, anchors=form)
         yield detection(FLOAT, scores=form)
-    yield detection(FLOAT, has_shapes=False)
-    yield detection(FLOAT, has_shapes=False, count=1)
 
 
 def detection(form, scores=None, anchors=None, has_shapes=True, count=3):
