@@ -86,7 +86,7 @@ def measure(result: Result, samples: Samples | None = None) -> Cost:
     subjects = [Subject(result.source), Subject(result.model, result.image())]
     checkpoint("Measuring sizes")
     before, after = parallel_map(_footprint, subjects, sum(subject.image.size for subject in subjects))
-    with Bench(result.source, samples) as bench:
+    with Bench(result.model, samples) as bench:
         try:
             return Cost(before, after, time_pair(bench, subjects[0], subjects[1], result.target))
         except SparsescopeError as error:

@@ -27,7 +27,8 @@ _WITHOUT_RUNTIME = "Inspection"
 
 def verify(result: Result, samples: Samples | None = None, written: Path | None = None) -> Verification:
     """Check a result in LiteRT and in its target's runtime. `written` is where its bytes already are."""
-    with Bench(result.source, samples) as bench:
+    # The inputs are made for the result, which may have pinned extents that are free in the source.
+    with Bench(result.model, samples) as bench:
         verifier = _Verifier(bench, result, Subject(result.model, result.image(), written))
         checks = (*verifier.in_litert(), *verifier.in_target_runtime(), *verifier.without_runtime())
         return Verification(checks, bench.describe_inputs())

@@ -88,6 +88,7 @@ _LAYERS = {
     "SVDF": Kernel(
         ["float32 float32 float32 float32 float32 -> float32", "int8 int8 int8|int16 int32 int8|int16 -> int8"],
         computes_only("float32", "int8 * int16 * int16", "int8 * int8 * int8"),
+        refuses("a state of the wrong size", quirks.has_missized_state),
         refuses("no bias", lambda site: site.tensor(3) is None),
         when("int8", applies_only("NONE", "RELU")),
     ),

@@ -1,5 +1,7 @@
 """Limits of single kernels in TFLite Micro, which take more than a line of its table to state."""
 
+import math
+
 from sparsescope.targets.kernel_limits import assumes_symmetry
 from sparsescope.targets.kernels import RESULT, Site
 from sparsescope.targets.rules import Fault, Harm
@@ -36,6 +38,11 @@ def has_fine_result(site: Site) -> bool:
     """HARD_SWISH works at 1/128 of its input's scale, and cannot scale up from there."""
     scales = [tensor.step[0] for tensor in site.tensors(0, RESULT) if tensor.scale_count]
     return len(scales) == 2 and scales[0] >= 128 * scales[1]
+
+
+def has_missized_state(site: Site) -> bool:
+    """An SVDF keeps a value for each of its time weights."""
+    return site.shape(4)[1:] != (math.prod(site.shape(2)),)
 
 
 def is_not_plain_lstm(site: Site) -> bool:

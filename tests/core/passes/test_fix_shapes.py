@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sparsescope.errors import PassError
+from sparsescope.export import optimize
 from sparsescope.findings import advice, faults
 from sparsescope.formats import parse, read
 from sparsescope.model import DType, Op, Options
@@ -181,6 +182,13 @@ def test_inputs_are_pinned_at_the_given_shapes(model, given, shape):
     assert error(litert(nets.changed(model, "x", shape=shape)), litert(fixed)) == 0
     assert harms_in_micro([fixed]) == [None]
     assert errors(fixed) == []
+
+
+@needs_micro
+def test_an_export_is_checked_at_the_pinned_shapes(tmp_path):
+    done = optimize(flattened(), tmp_path / "m.tflite", ["fix-shapes:input=3x2x4"], target="micro")
+    written = read(done.path)
+    assert written.tensors[written.subgraphs[0].outputs[0]].shape == (3, 4)
 
 
 def test_stored_shapes_that_the_model_cannot_take_are_not_pinned():

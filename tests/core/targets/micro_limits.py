@@ -301,6 +301,7 @@ def recurrent():
     yield svdf(FLOAT, "int8", "int8")
     yield svdf(FLOAT, "uint8", "uint8")
     yield svdf(FLOAT, bias=None)
+    yield svdf(FLOAT, state_size=9)
     yield svdf("int8", bias=None)
     yield svdf("int8", bias="int64")
     for time, state in product(("int8", "int16"), repeat=2):

@@ -130,11 +130,11 @@ def lstm(form, stored=None, bias=None, cell=None, changes=(), intermediates=None
     return case("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs[:count], result, intermediates=intermediates, **options)
 
 
-def svdf(form, feature=None, time=None, state=None, bias="usual", activation="RELU"):
+def svdf(form, feature=None, time=None, state=None, bias="usual", activation="RELU", state_size=24):
     wide = "int16" if form == "int8" else form
     timing = weights(time or wide, (8, 3), **{"step": (1 / 256, 0)} if form == "int8" else {})
     step = ((1 / 1024 if (state or wide) == "int16" else 1 / 64), 0) if form == "int8" else None
-    memory = Spec(state or wide, (8, 24), is_state=True, step=step)
+    memory = Spec(state or wide, (8, state_size), is_state=True, step=step)
     offsets = bias_for(usual_bias(form) if bias == "usual" else bias, memory, timing, 4)
     offsets = offsets and replace(offsets, low=-1.7, high=1.7)  # so that every activation has something to clip
     inputs = [Spec(form, (8, 4)), weights(feature or form, (8, 4)), timing, offsets, memory]
