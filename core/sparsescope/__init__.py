@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sparsescope.analysis.extraction import extract as extract
+    from sparsescope.data.samples import Samples as Samples
     from sparsescope.errors import SparsescopeError as SparsescopeError
     from sparsescope.export import optimize as optimize
     from sparsescope.findings import inspect as inspect
@@ -16,13 +17,12 @@ if TYPE_CHECKING:
     from sparsescope.recipe import Recipe as Recipe
     from sparsescope.runtime.comparison import compare as compare
     from sparsescope.runtime.measurement import measure as measure
-    from sparsescope.runtime.samples import Samples as Samples
     from sparsescope.runtime.verification import verify as verify
 
 __version__ = "0.1.0"
 _HOMES = {
     "Recipe": "recipe",
-    "Samples": "runtime.samples",
+    "Samples": "data.samples",
     "SparsescopeError": "errors",
     "compare": "runtime.comparison",
     "extract": "analysis.extraction",

@@ -3,102 +3,191 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from sparsescope.analysis.zeros import summaries
+from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
-from sparsescope.passes import Densify, Pass, Shuffle, SparseEncode, TrimChannels, spec_of
+from sparsescope.formats import image_of
+from sparsescope.isolation import warm_children
+from sparsescope.passes import Densify, Effect, FoldDequantize, Pass, Shuffle, SparseEncode, TrimChannels, spec_of
 from sparsescope.pipeline import Result, run_pipeline
-from sparsescope.runtime.bench import Bench, Subject, runs_shuffled_weights
-from sparsescope.runtime.measurement import time_pair
-from sparsescope.runtime.samples import Samples
+from sparsescope.runtime.bench import Bench
+from sparsescope.runtime.measurement import Latency, time_pair
+from sparsescope.runtime.subjects import Subject, runs_shuffled_weights
 from sparsescope.runtime.verification import verify
-from sparsescope.text import size
+from sparsescope.text import counted, percent, shorten, size
 
 Aim = Literal["size", "speed"]
+# Fewer tools and runtimes read a sparse file, so it must save this share of the file.
+LEAST_SPARSE_GAIN = 0.02
+# The promise is 1.25x, less what a timing may be off by.
+MOST_SLOWDOWN = 1.2
 # A gain must show by this much in two separate timings, so that noise never picks a pass.
 _CLEAR_SPEEDUP = 1.08
+_KEEPING_SPEED = SparseEncode(keep_speed=True)
+# With fewer zeros, sparse float32 is no smaller than dense float16.
+_FOLDING = FoldDequantize(min_sparsity=0.6)
+_SIZE_ENDINGS: tuple[tuple[Pass, ...], ...] = ((SparseEncode(),), (_KEEPING_SPEED,), (_FOLDING, _KEEPING_SPEED))
 _DIRECT_ENCODINGS = tuple(SparseEncode(direct_only=True, min_sparsity=share) for share in (0.3, 0.75, 0.9))
 
 
 class Choice(NamedTuple):
-    """The passes to add, and a line for each candidate that was tried."""
+    """The passes to add, and what they give. The first note is the outcome; the others say what was left, and why."""
 
     passes: tuple[Pass, ...]
     notes: tuple[str, ...]
+    result: Result
 
 
-def choose(base: Result, aim: Aim, samples: Samples | None = None, *, check: bool = True) -> Choice:
-    """Passes to run after those of `base`. They never make the file larger or, for speed, slower."""
+class _Candidate(NamedTuple):
+    passes: tuple[Pass, ...]
+    result: Result
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(spec_of, self.passes))
+
+    @property
+    def size(self) -> int:
+        return self.result.image().size
+
+    @property
+    def encodes(self) -> bool:
+        return any(isinstance(step, SparseEncode) for step in self.passes)
+
+
+@warm_children()
+def choose(
+    base: Result, aim: Aim, samples: Samples | None = None, *, check: bool = True, bench: Bench | None = None
+) -> Choice:
+    """Passes to run after those of `base`. They never make the file larger, nor the model much slower."""
     base.require_sound()
-    notes: list[str] = []
-    candidates = [found for found in _candidates(base, aim) if found[1].image().size <= base.image().size]
-    if aim == "size":
-        ranked = sorted(candidates, key=lambda found: found[1].image().size)
-        notes += [f"{_named(passes)} gives {size(result.image().size)}" for passes, result in ranked]
-    else:
-        ranked = _fastest_first(base, candidates, samples, notes)
-    for passes, result in ranked:
-        failures = verify(result, samples).failures if check else []
-        if not failures:
-            return Choice(passes, (f"chose {_named(passes)}", *notes))
-        notes.append(f"{_named(passes)}: rejected. {failures[0]}")
-    notes.append(f"no lossless pass makes this model {'smaller' if aim == 'size' else 'measurably faster'}")
-    return Choice((), tuple(notes))
+    return _Chooser(base, bench or Bench(base.source, samples), check).choose(aim)
 
 
 def is_automatic(step: Pass, following: Pass | None) -> bool:
     """Whether a step is one that `choose` adds, and so one that a new choice replaces."""
     if step == Densify():  # it is only ever added to let the trim after it through
         return following == TrimChannels()
-    return step in (TrimChannels(), SparseEncode(), *_DIRECT_ENCODINGS)
+    return step in (TrimChannels(), *(step for ending in _SIZE_ENDINGS for step in ending), *_DIRECT_ENCODINGS)
 
 
-def _named(passes: tuple[Pass, ...]) -> str:
-    return " + ".join(map(spec_of, passes))
+class _Chooser:
+    def __init__(self, base: Result, bench: Bench, check: bool) -> None:
+        self._base, self._bench, self._check = base, bench, check
+        self._known = base
+        self._notes: list[str] = []
+        self._is_unsure = False
 
+    def choose(self, aim: Aim) -> Choice:
+        candidates = [found for found in self._candidates(aim) if found.size <= self._base.image().size]
+        chosen = None
+        for candidate in self._smallest_first(candidates) if aim == "size" else self._fastest_first(candidates):
+            failures = verify(candidate.result, bench=self._bench).failures if self._check else []
+            if not failures:
+                chosen = candidate
+                break
+            self._notes.append(f"left out {candidate.name}, which fails the check: {failures[0]}")
+        result = chosen.result if chosen else self._base.never_larger()
+        outcome = f"chose {chosen.name}" if chosen else self._why_no_pass(aim)
+        left = self._zeros_left(result) if aim == "size" else []
+        return Choice(chosen.passes if chosen else (), (outcome, *self._notes, *left), result)
 
-def _plans(base: Result, aim: Aim) -> Iterator[tuple[Pass, ...]]:
-    endings: list[tuple[Pass, ...]] = [(), (SparseEncode(),)]
-    if aim == "speed":
-        endings = [(), *((step,) for step in _DIRECT_ENCODINGS)]
-        if base.format == "circle" and runs_shuffled_weights():
+    def _run(self, plan: tuple[Pass, ...]) -> Result:
+        base = self._base
+        result = run_pipeline(
+            base.source, [*(s.step for s in base.stages), *plan], base.target, base.format, self._known
+        )
+        self._known = Result(base.source, base.target, base.format, (*self._known.stages, *result.stages))
+        return result
+
+    def _candidates(self, aim: Aim) -> Iterator[_Candidate]:
+        """Each lossless plan that gives a file of its own, without the passes that did nothing."""
+        endings = list(_SIZE_ENDINGS if aim == "size" else [(step,) for step in _DIRECT_ENCODINGS])
+        if aim == "speed" and self._base.format == "circle" and runs_shuffled_weights():
             endings.append((Shuffle(),))
-    for beginning in ((), (TrimChannels(),), (Densify(), TrimChannels())):
-        for ending in endings:
-            yield *beginning, *ending
+        seen: set[object] = set()
+        for beginning in ((), (TrimChannels(),), (Densify(), TrimChannels())):
+            for ending in ((), *endings):
+                added = [s for s in self._run((*beginning, *ending)).stages[len(self._base.stages) :] if s.changed]
+                passes = tuple(stage.step for stage in added)
+                is_pointless = Densify() in passes and TrimChannels() not in passes
+                if passes and not is_pointless and all(stage.effect is Effect.LOSSLESS for stage in added):
+                    candidate = _Candidate(passes, self._run(passes))
+                    if candidate.size not in seen:
+                        seen.add(candidate.size)
+                        yield candidate
 
+    def _smallest_first(self, candidates: list[_Candidate]) -> Iterator[_Candidate]:
+        whole = self._base.image().size
+        plain = min([whole, *(candidate.size for candidate in candidates if not candidate.encodes)])
+        is_too_slight = False
+        for candidate in sorted(candidates, key=lambda candidate: candidate.size):
+            gain = plain - candidate.size
+            if candidate.encodes and gain < LEAST_SPARSE_GAIN * whole:
+                if gain > 0 and not is_too_slight:
+                    why = f"a sparse form must save {percent(LEAST_SPARSE_GAIN)} of the file, and it saves {size(gain)}"
+                    self._notes.append(f"left out sparse-encode: {why}")
+                is_too_slight = True
+            elif why := self._why_too_slow(candidate):
+                self._notes.append(f"left out {candidate.name}, which gives {size(candidate.size)} but {why}")
+            else:
+                yield candidate
 
-def _candidates(base: Result, aim: Aim) -> Iterator[tuple[tuple[Pass, ...], Result]]:
-    """Each plan that gives a file of its own, without the passes that did nothing."""
-    given = [stage.step for stage in base.stages]
-    seen: set[object] = set()
-    known = base
-    for plan in _plans(base, aim):
-        result = run_pipeline(base.source, [*given, *plan], base.target, base.format, known)
-        known = Result(base.source, base.target, base.format, (*known.stages, *result.stages))
-        passes = tuple(stage.step for stage in result.stages[len(given) :] if stage.changed)
-        if Densify() in passes and TrimChannels() not in passes:
-            continue
-        if passes and passes not in seen and result.image().size not in seen:
-            seen.update((passes, result.image().size))
-            yield passes, result
+    def _why_too_slow(self, candidate: _Candidate) -> str:
+        try:
+            latency = self._time(candidate) if self._check else None
+        except SparsescopeError:
+            latency = None
+        if latency and not latency.is_unclear:
+            return f"is {latency.verdict}" if latency.speedup * MOST_SLOWDOWN < 1 else ""
+        if SparseEncode() not in candidate.passes:
+            return ""
+        careful = tuple(_KEEPING_SPEED if step == SparseEncode() else step for step in candidate.passes)
+        return "" if self._run(careful).image().size == candidate.size else "may be much slower, and was not timed"
 
+    def _time(self, candidate: _Candidate) -> Latency:
+        before, after = Subject.of_export(self._base), Subject.of_export(candidate.result)
+        return time_pair(self._bench, before, after, self._base.target)
 
-def _fastest_first(
-    base: Result, candidates: list[tuple[tuple[Pass, ...], Result]], samples: Samples | None, notes: list[str]
-) -> list[tuple[tuple[Pass, ...], Result]]:
-    faster = []
-    with Bench(base.source, samples) as bench:
-        before = Subject(base.model, base.image())
-        for passes, result in candidates:
-            after = Subject(result.model, result.image())
+    def _fastest_first(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        faster = []
+        for candidate in candidates:
             try:
-                timings = [time_pair(bench, before, after, base.target)]
+                timings = [self._time(candidate)]
                 if timings[0].speedup >= _CLEAR_SPEEDUP:
-                    timings.append(time_pair(bench, before, after, base.target))
+                    timings.append(self._time(candidate))
             except SparsescopeError as error:
-                notes.append(f"{_named(passes)}: not timed: {error}")
+                self._notes.append(f"{candidate.name}: not timed: {error}")
+                self._is_unsure = True
                 continue
             slowest = min(timings, key=lambda timing: timing.speedup)
-            notes.append(f"{_named(passes)}: {slowest.verdict}")
-            if slowest.speedup >= _CLEAR_SPEEDUP and not slowest.is_noise:
-                faster.append((slowest.speedup, passes, result))
-    return [(passes, result) for _, passes, result in sorted(faster, key=lambda found: -found[0])]
+            self._notes.append(f"{candidate.name}: {slowest.verdict}")
+            is_gain = [timing.speedup >= _CLEAR_SPEEDUP and not timing.is_noise for timing in timings]
+            if all(is_gain):
+                faster.append((slowest.speedup, candidate))
+            self._is_unsure |= slowest.is_unclear or any(is_gain)
+        return [candidate for _, candidate in sorted(faster, key=lambda found: -found[0])]
+
+    def _why_no_pass(self, aim: Aim) -> str:
+        base = self._base
+        if aim == "speed":
+            if self._is_unsure:
+                return "could not tell whether a lossless pass makes this model faster"
+            return "no lossless pass makes this model measurably faster"
+        saved = 1 - base.image().size / image_of(base.source).size
+        if saved >= 0.005 and not any(stage.changed for stage in base.stages):
+            how = "it stores equal shapes and tables once, and drops unused bytes"
+            return f"no pass is needed: writing the file anew makes it {percent(saved)} smaller, since {how}"
+        return "no lossless pass makes this model smaller" + " at no other cost" * bool(self._notes)
+
+    def _zeros_left(self, result: Result) -> list[str]:
+        """Why the largest pruned layer that is still dense is so, if such layers are much of the file."""
+        dense = [s for s in summaries(result.model).values() if s.is_pruned and not s.weight.tensor.is_sparse]
+        wasted = sum(summary.zero_bytes for summary in dense)
+        if wasted < LEAST_SPARSE_GAIN * result.image().size:
+            return []
+        largest = max(dense, key=lambda summary: summary.zero_bytes).weight.tensor
+        records = SparseEncode().run(result.model, result.target).records
+        reasons = (record.reason for record in records if record.tensor == largest.id and not record.applied)
+        left = f"left {size(wasted)} of zeros in {counted(len(dense), 'layer')}"
+        return [f"{left}; for {shorten(largest.label)}, {reason}" for reason in reasons][:1]

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsescope.errors import SparsescopeError, WriteError
-from sparsescope.formats import format_for, read, replacing, write_image
+from sparsescope.formats import format_for, packaged, read, replacing, write_image
 from sparsescope.formats.files import PathLike
+from sparsescope.isolation import warm_children
 from sparsescope.model import Model
 from sparsescope.passes import Pass
 from sparsescope.pipeline import Result, run_pipeline
@@ -14,8 +15,10 @@ from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
 
 if TYPE_CHECKING:
+    from sparsescope.data.samples import Samples
+    from sparsescope.runtime.bench import Bench
     from sparsescope.runtime.checks import Verification
-    from sparsescope.runtime.samples import Samples
+    from sparsescope.runtime.measurement import Cost
 
 
 class CheckFailedError(SparsescopeError):
@@ -30,25 +33,48 @@ class Export(NamedTuple):
     path: Path
     size: int
     result: Result
-    verification: "Verification | None"
+    verification: "Verification | None" = None
+    cost: "Cost | None" = None
 
 
-def export(result: Result, path: PathLike, *, verify: bool = True, samples: "Samples | None" = None) -> Export:
-    """The very file that was checked takes the place of `path`, which may be the source."""
+def export(
+    result: Result,
+    path: PathLike,
+    *,
+    verify: bool = True,
+    samples: "Samples | None" = None,
+    measure: bool = False,
+    bench: "Bench | None" = None,
+) -> Export:
+    """The very bytes that were checked take the place of `path`, which may be the source.
+
+    That is the last step, after the check and any measuring, so that an interrupt leaves the earlier file.
+    """
     if format_for(path) != result.format:
         raise WriteError(f"the result is a .{result.format} model, but the name is {Path(path).name}")
     result.require_sound()
-    image, verification = result.image(), None
+    image = packaged(result.image(), result.source, path)
+    done = Export(Path(path), image.size, result)
     with replacing(path) as draft:
+        if verify:
+            done = _checked(done, samples, measure, bench)
         checkpoint(f"Writing {Path(path).name}")
         write_image(image, draft)
-        if verify:
-            from sparsescope.runtime.verification import verify as check  # slow to import, and often unneeded
+    return done
 
-            verification = check(result, samples, draft)
-            if verification.failures:
-                raise CheckFailedError(verification)
-    return Export(Path(path), image.size, result, verification)
+
+def _checked(done: Export, samples: "Samples | None", with_cost: bool, bench: "Bench | None") -> Export:
+    # These are slow to import, and often unneeded.
+    from sparsescope.runtime.bench import Bench
+    from sparsescope.runtime.measurement import measure
+    from sparsescope.runtime.verification import verify
+
+    bench = bench or Bench(done.result.source, samples)
+    with warm_children():
+        verification = verify(done.result, bench=bench)
+        if verification.failures:
+            raise CheckFailedError(verification)
+        return done._replace(verification=verification, cost=measure(done.result, bench=bench) if with_cost else None)
 
 
 def optimize(
@@ -63,3 +89,13 @@ def optimize(
     """Read a model, run passes on it, and export it in the format that the suffix of `path` names."""
     model = source if isinstance(source, Model) else read(source)
     return export(run_pipeline(model, passes, target, format_for(path)), path, verify=verify, samples=samples)
+
+
+def lost_target_lines(result: Result) -> list[str]:
+    """A sentence for each target that ran the source and will not run the result."""
+    from sparsescope.findings import lost_targets
+
+    return [
+        f"Target {target.name} ran the source, but will not run the result rightly: {finding.message}"
+        for target, finding in lost_targets(result.source, result.model)
+    ]

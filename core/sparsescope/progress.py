@@ -48,9 +48,18 @@ def parallel_map(
         return results
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        futures = [pool.submit(copy_context().run, work, item) for item in items]
+    outer, is_over = _watcher.get(), False
+
+    def watch(status: str) -> None:
+        if is_over:  # an interrupt reaches only the main thread, which must not wait for the others to finish
+            raise Cancelled
+        if outer:
+            outer(status)
+
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool, watched(watch):
         try:
+            futures = [pool.submit(copy_context().run, work, item) for item in items]
             return [future.result() for future in futures]
         finally:
+            is_over = True
             pool.shutdown(cancel_futures=True)

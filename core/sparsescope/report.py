@@ -13,16 +13,20 @@ from sparsescope.analysis.describe import overview
 from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
+from sparsescope.data.samples import Samples
 from sparsescope.errors import TensorError, WriteError
+from sparsescope.export import lost_target_lines
 from sparsescope.findings import inspect
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
+from sparsescope.isolation import warm_children
 from sparsescope.model.weights import Weight
 from sparsescope.passes import spec_of
 from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint
+from sparsescope.runtime.accuracy import confusion_rows
+from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.measurement import measure
-from sparsescope.runtime.samples import Samples
 from sparsescope.runtime.verification import verify
 from sparsescope.text import dims, percent, printable, shorten, size
 
@@ -84,11 +88,17 @@ def report_html(result: Result, title: str, samples: Samples | None = None) -> s
 def _passes(result: Result, samples: Samples | None) -> Iterable[str]:
     if not result.stages:
         return
-    verification = verify(result, samples)
+    bench = Bench(result.source, samples)
+    with warm_children():
+        verification, cost = verify(result, bench=bench), measure(result, bench=bench)
     yield "<h2>What the passes did</h2>"
-    yield _table(("", "Before", "After", ""), measure(result, samples).rows())
+    yield _table(("", "Before", "After", ""), cost.rows())
     yield f"<p>On {escape(verification.inputs)}: {escape(verification.summary)}.</p>"
     yield _table(("Checked by", "What", "Outcome"), [(c.checker, c.subject, c.outcome) for c in verification.checks])
+    if verification.accuracy:
+        yield _table(("Accuracy", "With its 95% interval"), verification.accuracy.rows())
+        yield _table((), confusion_rows(verification.accuracy))
+    yield from (f"<p>{escape(line)}.</p>" for line in lost_target_lines(result))
     for stage in result.stages:
         records = sorted(stage.records, key=lambda record: not record.applied)
         yield f"<h3>{escape(printable(spec_of(stage.step)))}</h3><p>{escape(stage.step.summary)}.</p>"

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from sparsescope.data.samples import Samples
+from sparsescope.isolation import warm_children
 from sparsescope.passes import Pass, Prune, SparseEncode, TrimChannels
 from sparsescope.pipeline import Result, run_pipeline
 from sparsescope.progress import checkpoint
-from sparsescope.runtime.bench import Bench, Subject, without_sparse_faults
-from sparsescope.runtime.engines import BUILTIN
-from sparsescope.runtime.samples import Samples
+from sparsescope.runner.engines import Engine
+from sparsescope.runtime.bench import Bench
+from sparsescope.runtime.difference import difference
+from sparsescope.runtime.subjects import Subject
 
 SPARSITIES = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_POINTS_AT_ONCE = 2
 
 
 class Point(NamedTuple):
@@ -23,20 +27,25 @@ class Point(NamedTuple):
     top1_agreement: float | None
 
 
+@warm_children()
 def sweep(
     base: Result, prune: Prune, samples: Samples | None = None, sparsities: Sequence[float] = SPARSITIES
 ) -> list[Point]:
     """Prunes the result of `base`. Zeros alone save nothing, so sizes are after trimming and encoding."""
     given: list[Pass] = [stage.step for stage in base.stages]
-    points = []
-    for sparsity in sparsities:
-        checkpoint(f"Pruning to {sparsity:.0%}")
-        steps = [*given, replace(prune, sparsity=sparsity), TrimChannels(), SparseEncode()]
-        result = run_pipeline(base.source, steps, base.target, base.format, base)
-        with Bench(base.source, samples) as bench:  # one per point, so that large copies do not pile up
-            models = (base.source, result.stages[len(given)].model)
-            source, pruned = bench.run_all([(without_sparse_faults(Subject(model)), BUILTIN) for model in models])
-            found = bench.difference(source, pruned)
-        agreement = found.top1_agreement if found and samples else None
-        points.append(Point(sparsity, result.image().size, found.error if found else None, agreement))
+    bench, points = Bench(base.source, samples), []
+    for start in range(0, len(sparsities), _POINTS_AT_ONCE):  # a few at a time, so that large copies do not pile up
+        part, sizes, models = sparsities[start : start + _POINTS_AT_ONCE], [], [base.source]
+        for sparsity in part:
+            checkpoint(f"Pruning to {sparsity:.0%}")
+            steps = [*given, replace(prune, sparsity=sparsity), TrimChannels(), SparseEncode()]
+            result = run_pipeline(base.source, steps, base.target, base.format, base)
+            sizes.append(result.image().size)
+            models.append(result.stages[len(given)].model)
+        source, *runs = bench.run_all([(Subject(model).without_sparse_faults(), Engine.XNNPACK) for model in models])
+        for sparsity, file_bytes, run in zip(part, sizes, runs, strict=True):
+            found = difference(bench, source, run)
+            points.append(
+                Point(sparsity, file_bytes, *((found.error, found.top1_agreement) if found else (None, None)))
+            )
     return points

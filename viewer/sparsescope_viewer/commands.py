@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageB
 
 from sparsescope.analysis.extraction import save_weights
 from sparsescope.analysis.table import write_csv
-from sparsescope.export import Export, export
+from sparsescope.export import Export, export, lost_target_lines
 from sparsescope.formats import format_for, replacing
 from sparsescope.formats.files import AmbiguousBundleError
 from sparsescope.pipeline import Result, run_pipeline
@@ -194,18 +194,20 @@ class Commands:
             return
         pipeline, recipe, samples, request = self._pipeline(), document.recipe, document.samples, document.request
 
-        def done(written: Export) -> None:
+        def done(outcome: tuple[Export, list[str]]) -> None:
+            written, lost = outcome
             if request and document.request and document.request.path == request.path:
                 document.saved_recipe = recipe
                 if path.resolve() == request.path.resolve():  # our own change needs no offer to reload
                     document.stamp = stamp_of(path)
             assert written.verification is not None
-            is_clean = written.verification.status == "passed" and not written.verification.caveat
-            tone = "good" if is_clean else "warning"
-            self._banner.say(f"Exported {path} ({written.size:,} bytes): {written.verification.summary}.", tone)
+            text = f"Exported {path} ({written.size:,} bytes): {written.verification.summary}"
+            self._banner.say(f"{'. '.join([text, *lost])}.", "good" if written.verification.is_clean else "warning")
 
-        def work() -> Export:
-            return export(pipeline(format_for(path)), path, samples=samples)
+        def work() -> tuple[Export, list[str]]:
+            result = pipeline(format_for(path))
+            lost = lost_target_lines(result)
+            return export(result, path, samples=samples), lost
 
         document.tasks.start("export", work, done, status=f"Exporting {path.name}", cannot_be_undone=True)
 
@@ -246,8 +248,7 @@ class Commands:
             if document.view is View.BEFORE:
                 document.set_view(View.AFTER)
             self._banner.say(
-                f"Optimize for {aim}: {choice.notes[0] if choice.passes else choice.notes[-1]}.",
-                "good" if choice.passes else "warning",
+                f"Optimize for {aim}: {'; '.join(choice.notes[:3])}.", "good" if choice.passes else "warning"
             )
 
         document.tasks.start("auto", work, done, status=f"Optimizing for {aim}")

@@ -25,7 +25,7 @@ from sparsescope_viewer.loading import Opened, Preview, Request, Scene, Selectio
 from sparsescope_viewer.tasks import Tasks
 
 if TYPE_CHECKING:
-    from sparsescope.runtime.samples import Samples
+    from sparsescope.data.samples import Samples
 
 
 class View(Enum):

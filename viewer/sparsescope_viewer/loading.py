@@ -19,7 +19,7 @@ from sparsescope.targets import target_named
 from sparsescope_resources import Example
 
 if TYPE_CHECKING:
-    from sparsescope.runtime.samples import Samples
+    from sparsescope.data.samples import Samples
 
 
 class Request(NamedTuple):
@@ -150,7 +150,7 @@ def model_at(result: Result, stage: int | None) -> Model:
 
 
 def load_samples(path: Path, model: Model) -> "Samples":
-    from sparsescope.runtime.samples import Samples
+    from sparsescope.data.samples import Samples
 
     return Samples.load_for(model, path)
 

@@ -1,15 +1,12 @@
 """The command line. Exit status: 0 done, 1 a check failed, 2 bad input or usage."""
 
-import io
-import os
-import signal
 import sys
-import threading
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from sparsescope.cli import terminal
 from sparsescope.cli.arguments import parse_arguments
 from sparsescope.errors import SparsescopeError
 
@@ -22,16 +19,17 @@ def complain(message: object) -> None:
 
 def main(words: Sequence[str] | None = None, open_window: Callable[[Namespace], int] | None = None) -> int:
     warnings.simplefilter("ignore", RuntimeWarning)  # numpy's remarks on a model's NaNs help no one
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    with terminal.forgiving_streams():
+        return _run(sys.argv[1:] if words is None else words, open_window)
+
+
+def _run(words: Sequence[str], open_window: Callable[[Namespace], int] | None) -> int:
     try:
-        arguments = parse_arguments(sys.argv[1:] if words is None else words)
+        arguments = parse_arguments(words)
         if arguments.command:
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts and children are cleared
-            status: int = import_module(f"sparsescope.cli.{arguments.command}").run(arguments)
-            sys.stdout.flush()
+            terminal.stop_as_on_interrupt()
+            with terminal.reporting_progress():
+                status: int = import_module(f"sparsescope.cli.{arguments.command}").run(arguments)
             return status
         if open_window is None:
             raise SparsescopeError("name a command, or run `sparsescope` itself to open the window")
@@ -40,9 +38,6 @@ def main(words: Sequence[str] | None = None, open_window: Callable[[Namespace], 
         complain(error)
     except MemoryError:
         complain("there is not enough memory for this model")
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return DONE
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:

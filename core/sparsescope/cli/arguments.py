@@ -106,7 +106,7 @@ def _command_parser(command: str) -> _Parser:
     if command == "inspect":
         parser.add_target()
     elif command == "optimize":
-        parser.add_output("a .tflite or .circle file; it may be MODEL")
+        parser.add_output("a .tflite or .circle file, or a .task for a model from a bundle; it may be MODEL")
         parser.add_pipeline()
         parser.add_argument("--auto", choices=("size", "speed"), help="add the lossless passes that serve this aim")
         parser.add_argument("--no-verify", action="store_true", help="skip the runtime check and the measurements")

@@ -1,7 +1,6 @@
 """What several commands read from their arguments or print."""
 
 import json
-import math
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,8 @@ from sparsescope.recipe import Recipe, Step
 from sparsescope.targets import target_named
 
 if TYPE_CHECKING:
+    from sparsescope.data.samples import Samples
     from sparsescope.findings import Finding
-    from sparsescope.runtime.checks import Verification
-    from sparsescope.runtime.samples import Samples
 
 
 def recipe_from(arguments: Namespace) -> Recipe:
@@ -26,7 +24,7 @@ def recipe_from(arguments: Namespace) -> Recipe:
 def samples_from(arguments: Namespace, model: Model) -> "Samples | None":
     if arguments.inputs is None:
         return None
-    from sparsescope.runtime.samples import Samples
+    from sparsescope.data.samples import Samples
 
     return Samples.load_for(model, arguments.inputs)
 
@@ -53,29 +51,3 @@ def finding_json(model: Model, finding: "Finding") -> dict[str, Any]:
 
 def finding_text(finding: "Finding") -> str:
     return f"{finding.severity}: {finding.message}" + (f" [--pass {spec_of(finding.fix)}]" if finding.fix else "")
-
-
-def verification_json(verification: "Verification") -> dict[str, Any]:
-    checks = [
-        {
-            "checker": check.checker,
-            "subject": check.subject,
-            "verdict": check.verdict.value,
-            "detail": check.detail,
-            "error": check.error if check.error is not None and math.isfinite(check.error) else None,
-            "top1_agreement": check.top1_agreement,
-        }
-        for check in verification.checks
-    ]
-    return {
-        "status": verification.status,
-        "summary": verification.summary,
-        "inputs": verification.inputs,
-        "checks": checks,
-    }
-
-
-def print_verification(verification: "Verification") -> None:
-    print(f"Checks, on {verification.inputs}" if verification.status != "not run" else "Checks")
-    for check in verification.checks:
-        print(f"  {check}")

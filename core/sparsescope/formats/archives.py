@@ -1,6 +1,7 @@
 """Zip archives: the files attached to a model, and MediaPipe's .task bundles of models."""
 
 import io
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ from sparsescope.sparse.layout import Array
 Attachments = tuple[Attachment, ...]
 _ENTRY_MAGIC = b"PK\x03\x04"
 _NESTED_BUNDLES = 3
+_HEADER_BYTES, _ALIGNMENT = 30, 16
+# Android's extra field for aligning an entry: its id, its length, the alignment, and then zeros.
+_PADDING, _PADDING_FIELD = struct.Struct("<HHH"), 0xD935
 
 
 class _Tail(io.BytesIO):
@@ -91,3 +95,26 @@ def read_bundled(file: IO[bytes], member: str) -> bytes:
             return archive.read(member)
         outer = next(name for name in archive.namelist() if member.startswith(f"{name}/"))
         return read_bundled(io.BytesIO(archive.read(outer)), member.removeprefix(f"{outer}/"))
+
+
+def with_member(bundle: bytes, member: str, model: bytes) -> bytes:
+    """The bundle with another model under this name. What is not compressed is aligned, since runtimes map it."""
+    written = io.BytesIO()
+    with _opened(io.BytesIO(bundle)) as old, zipfile.ZipFile(written, "w") as new:
+        new.comment = old.comment
+        for entry in old.infolist():
+            content, prefix = old.read(entry), f"{entry.filename}/"
+            if entry.filename == member:
+                content = model
+            elif member.startswith(prefix) and member not in old.namelist():
+                content = with_member(content, member.removeprefix(prefix), model)
+            copy = zipfile.ZipInfo(entry.filename, entry.date_time)
+            copy.compress_type, copy.external_attr, copy.comment = (
+                entry.compress_type,
+                entry.external_attr,
+                entry.comment,
+            )
+            padding = -(written.tell() + _HEADER_BYTES + len(entry.filename.encode()) + _PADDING.size) % _ALIGNMENT
+            copy.extra = _PADDING.pack(_PADDING_FIELD, padding + 2, _ALIGNMENT) + bytes(padding)
+            new.writestr(copy, content)
+    return written.getvalue()

@@ -1,9 +1,11 @@
 """Models on disk. Files are read whole and replaced whole, so no other program can pull one away."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,13 +17,14 @@ from sparsescope.formats import archives
 from sparsescope.formats.reader import parse, schema_of
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.formats.writer import Image
-from sparsescope.model.graph import FileFormat, Model
+from sparsescope.model.graph import Bundle, FileFormat, Model
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array
 from sparsescope.text import printable
 
 PathLike = str | os.PathLike[str]
 _STEP_BYTES = 32 << 20
+_BUNDLE_SUFFIX = ".task"
 
 
 class AmbiguousBundleError(ModelError):
@@ -44,7 +47,9 @@ def read(path: PathLike, member: str | None = None) -> Model:
             header = file.read(64)
             if schema_of(header):
                 return parse(_read_whole(file))
-            return parse(_read_member(file, path, member) if archives.is_bundle(header) else header)
+            return (
+                _read_member(path, _read_whole(file).tobytes(), member) if archives.is_bundle(header) else parse(header)
+            )
     except AmbiguousBundleError:
         raise
     except ModelError as error:
@@ -68,7 +73,8 @@ def _read_whole(file: BinaryIO) -> Array:
     return data
 
 
-def _read_member(file: BinaryIO, path: Path, member: str | None) -> bytes:
+def _read_member(path: Path, content: bytes, member: str | None) -> Model:
+    file = io.BytesIO(content)
     members = archives.bundled_models(file)
     if not members:
         raise ModelError("it is a zip archive with no model in it")
@@ -76,11 +82,28 @@ def _read_member(file: BinaryIO, path: Path, member: str | None) -> bytes:
         member = members[0]
     if member is None or member not in members:
         raise AmbiguousBundleError(path, members)
-    return archives.read_bundled(file, member)
+    model = parse(archives.read_bundled(file, member))
+    assert model.origin is not None
+    object.__setattr__(model, "origin", replace(model.origin, bundle=Bundle(path.resolve(), content, member)))
+    return model
+
+
+def packaged(image: Image, source: Model, path: PathLike) -> Image:
+    """What to write to `path`: the model, or its source's bundle with the other members as they were."""
+    bundle = source.origin.bundle if source.origin else None
+    is_task = Path(path).suffix.lower() == _BUNDLE_SUFFIX
+    if bundle is None and is_task:
+        raise WriteError(f"only a model from a bundle can be written as {_BUNDLE_SUFFIX}; end the name in .tflite")
+    if bundle is None or not (is_task or Path(path).resolve() == bundle.path):
+        return image
+    content = archives.with_member(bundle.content, bundle.member, image.tobytes())
+    return Image([content], len(content))
 
 
 def format_for(path: PathLike) -> FileFormat:
     suffix = Path(path).suffix.lower()
+    if suffix == _BUNDLE_SUFFIX:
+        return "tflite"
     for name in SCHEMAS:
         if suffix == f".{name}":
             return name
@@ -99,7 +122,7 @@ def write_image(image: Image, path: Path) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft beside `path` that takes its place when the block ends well, and is removed otherwise."""
     destination = Path(os.path.realpath(path))
-    # The draft keeps the suffix, by which onert and image writers choose the format.
+    # The draft keeps the suffix, by which image writers choose the format.
     draft = destination.with_name(f".sparsescope-{os.urandom(6).hex()}{Path(path).suffix.lower()}")
     try:
         if destination.exists() and not destination.is_file():
@@ -109,7 +132,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         draft.touch(exist_ok=False)
         try:
             if destination.exists():
-                shutil.copymode(destination, draft)
+                _copy_access(destination, draft)
             yield draft
             if destination.exists():  # a power cut must not leave an empty file where a good one was
                 with draft.open("rb+") as file:
@@ -120,3 +143,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise WriteError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The owner and the group as far as this user may give them away, and then the mode."""
+    status = old.stat()
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    shutil.copymode(old, new)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from sparsescope.model.tensor import Buffer, Tensor
@@ -113,6 +114,15 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Bundle:
+    """A file of several models and their assets, and the name in it of the model that was read."""
+
+    path: Path
+    content: bytes
+    member: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Origin:
     """The bytes that a model was read from, and the habits of their writer that some runtimes mind."""
 
@@ -120,6 +130,7 @@ class Origin:
     has_offset_buffers: bool
     lacks_deprecated_codes: bool
     has_vector_in_buffer_zero: bool
+    bundle: Bundle | None = None
 
 
 @dataclass(frozen=True, eq=False)

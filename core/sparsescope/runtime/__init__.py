@@ -1,1 +1,1 @@
-"""Runs models in the real runtimes, always in a child process, to check and to time them."""
+"""Judges what models do in the real runtimes: the check, accuracy and cost."""

@@ -1,202 +1,186 @@
 """Runs models on one set of inputs, and remembers what came out."""
 
-import platform
-import tempfile
-from dataclasses import replace
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from importlib.util import find_spec
-from itertools import count
-from pathlib import Path
-from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from sparsescope.analysis.cost import total_multiply_adds
-from sparsescope.errors import InputError, SparsescopeError, WriteError
-from sparsescope.findings import faults
-from sparsescope.formats import Image, image_of, serialize, write_image
-from sparsescope.isolation import ChildError, run_isolated
-from sparsescope.model import Model, ops
-from sparsescope.passes import Densify, SparseEncode, Unshuffle
+from sparsescope.data.feed import Feed, Inputs
+from sparsescope.data.made_up import likely_shapes, made_up_feed
+from sparsescope.data.samples import Samples
+from sparsescope.data.values import converted, number_form
+from sparsescope.errors import InputError, WriteError
+from sparsescope.isolation import ChildError, Remote, remote
+from sparsescope.model import Model
+from sparsescope.model.entries import EntryPoint, entries_of, subgraph_entry
+from sparsescope.model.pieces import has_state
 from sparsescope.progress import checkpoint, parallel_map
-from sparsescope.runtime import engines
-from sparsescope.runtime.checks import UNSHUFFLED
-from sparsescope.runtime.difference import Difference, difference
-from sparsescope.runtime.engines import BUILTIN, ONERT, XNNPACK, Call, Door, Port, Program
-from sparsescope.runtime.entries import Entry, entries_of, main_entry
-from sparsescope.runtime.samples import Samples, describe, random_samples
+from sparsescope.runner.engines import Engine, Program, Session, load
+from sparsescope.runner.programs import program_of, time_limit
+from sparsescope.runner.work import call_for_a_while
+from sparsescope.runtime.interfaces import counterpart
+from sparsescope.runtime.subjects import Subject
 from sparsescope.sparse.layout import Array
-from sparsescope.targets import LITERT
+from sparsescope.text import counted
 
-LITERT_ENGINES = (XNNPACK, BUILTIN)
-# A run's time limit: this, plus what its work takes on a very slow kernel.
-BASE_SECONDS = 60.0
-_SLOWEST_OPERATIONS_PER_SECOND = 2e7
-_LARGEST_ARENA = (1 << 31) - 1
+# A run takes no further samples after this long. The one that gives accuracy is worth a longer wait.
+RUN_SECONDS, LABELLED_RUN_SECONDS = 10.0, 120.0
+_MOST_OUTPUT_BYTES = 512 << 20
+_FEWEST_SAMPLES = 2
+_REPORT_SECONDS = 1.0
 # Above this, runs go one at a time, since each child holds a copy or two of the weights.
 _LARGEST_PARALLEL_BYTES = 1 << 30
 
 
-class Subject:
-    """A model to run, with the exact bytes that stand for it. `path` is where they already are, if anywhere."""
-
-    def __init__(self, model: Model, image: Image | None = None, path: Path | None = None, how: str = "") -> None:
-        self.model = model
-        self.path = path
-        # What was done to the model so that it could run here.
-        self.how = how
-        self._image = image
-
-    @cached_property
-    def image(self) -> Image:
-        return self._image or image_of(self.model)
-
-
 class Run(NamedTuple):
-    """The outputs of each call, or why there are none."""
+    """For each entry point, the outputs of each sample that was run; or why there are none."""
 
-    outputs: list[list[Array]] | None
+    outputs: list[list[list[Array]]] | None
+    entries: Sequence[EntryPoint] = ()
     error: str = ""
-    how: str = ""
-
-
-def is_installed(engine: str) -> bool:
-    return find_spec(engines.PACKAGES[engine]) is not None
-
-
-def runs_shuffled_weights() -> bool:
-    return platform.machine().lower() in ("aarch64", "arm64")
 
 
 class Bench:
-    """Inputs are made for `model`. Every subject must have the same entries."""
+    """Inputs are chosen for `source`, and suit any model with the same entry points."""
 
-    def __init__(self, model: Model, samples: Samples | None = None, *, by_signature: bool = True) -> None:
-        if samples:
-            samples.require_fit(model)
-        self.samples = samples
-        self._model, self._by_signature = model, by_signature
-        self._folder = tempfile.TemporaryDirectory(prefix="sparsescope-", ignore_cleanup_errors=True)
-        self._numbers = count()
-        self._calls: dict[bool, list[Call]] = {}
-        self._runs: dict[tuple[Subject, str, bool], Run] = {}
-        self._stand_ins: dict[tuple[Subject, bool], Subject] = {}
+    def __init__(
+        self,
+        source: Model,
+        samples: Samples | None = None,
+        entries: list[EntryPoint] | None = None,
+        *,
+        can_resize: bool = True,
+    ) -> None:
+        if samples and entries is None:
+            samples.require_fit(source)
+        self.source, self.samples, self.entries = source, samples, entries or entries_of(source)
+        self._can_resize = can_resize
+        self.given = [samples.feed(source, entry) if samples else None for entry in self.entries]
+        self._runs: WeakKeyDictionary[Model, dict[tuple[bool, Engine], Run]] = WeakKeyDictionary()
 
-    def __enter__(self) -> Self:
-        return self
+    def for_engine(self, engine: Engine) -> "Bench":
+        return self if engine.is_litert else self._first_subgraph
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._folder.cleanup()
+    @cached_property
+    def _first_subgraph(self) -> "Bench":
+        return Bench(self.source, self.samples, [subgraph_entry(self.source)], can_resize=False)
 
-    def entries(self, model: Model, main_only: bool = False) -> list[Entry]:
-        return entries_of(model) if self._by_signature and not main_only else [main_entry(model)]
+    # Inputs
 
-    def calls(self, main_only: bool = False) -> list[Call]:
-        if main_only not in self._calls:
-            model, samples = self._model, self.samples
-            self._calls[main_only] = [
-                (door, inputs)
-                for door, entry in enumerate(self.entries(model, main_only))
-                for inputs in (samples and samples.for_entry(model, entry)) or random_samples(model, entry)
-            ]
-        return self._calls[main_only]
+    @cached_property
+    def feeds(self) -> list[Feed]:
+        """Raises InputError if inputs cannot be made up."""
+        return [given or self._made_up(entry) for entry, given in zip(self.entries, self.given, strict=True)]
 
-    def describe_inputs(self) -> str:
-        count = self.samples.require_fit(self._model) if self.samples else len(next(iter(self._calls.values()), ()))
-        return describe(self.samples, count)
-
-    def run_all(self, wanted: list[tuple[Subject, str]], main_only: bool = False) -> list[Run]:
-        """Each subject on each engine, several at a time."""
-        narrowed = self._is_narrowed(main_only)
-        programs: dict[tuple[Subject, str], Program] = {}
-        for subject, engine in wanted:
-            if (subject, engine, narrowed) not in self._runs:
-                try:
-                    self.calls(main_only)
-                    programs[subject, engine] = self.program(subject, engine, main_only)
-                except (InputError, WriteError) as error:
-                    self._runs[subject, engine, narrowed] = Run(None, str(error))
-
-        def work(job: tuple[Subject, str]) -> None:
-            subject, engine = job
-            checkpoint(f"Running in {engines.TITLES[engine]}")
-            calls, how = self.calls(main_only), self.stand_in(subject, engine).how
-            try:
-                seconds = time_limit(subject, len(calls))
-                run = Run(run_isolated(engines.run, engine, programs[job], calls, seconds=seconds), how=how)
-            except ChildError as error:
-                run = Run(None, str(error), how)
-            self._runs[subject, engine, narrowed] = run
-
-        is_small = all(subject.image.size < _LARGEST_PARALLEL_BYTES for subject, _ in programs)
-        parallel_map(work, list(programs), is_slow=is_small)
-        return [self._runs[subject, engine, narrowed] for subject, engine in wanted]
-
-    def run(self, subject: Subject, engine: str, main_only: bool = False) -> Run:
-        return self.run_all([(subject, engine)], main_only)[0]
-
-    def _is_narrowed(self, main_only: bool) -> bool:
-        """Whether running just the first subgraph differs from running every entry."""
-        return main_only and [entry.signature for entry in self.entries(self._model)] != [None]
-
-    def difference(self, reference: Run, result: Run, main_only: bool = False) -> Difference | None:
-        if reference.outputs is None or result.outputs is None:
-            return None
-        tensors = [[tensor for _, tensor in entry.outputs] for entry in self.entries(self._model, main_only)]
-        return difference([door for door, _ in self.calls(main_only)], tensors, reference.outputs, result.outputs)
-
-    def stand_in(self, subject: Subject, engine: str) -> Subject:
-        """The subject itself, or the nearest model that this engine can load on this machine."""
-        key = subject, engine == ONERT
-        if key not in self._stand_ins:
-            self._stand_ins[key] = _stand_in(subject, for_onert=engine == ONERT)
-        return self._stand_ins[key]
-
-    def program(self, subject: Subject, engine: str, main_only: bool = False) -> Program:
-        subject = self.stand_in(subject, engine)
-        model = subject.model
-        if subject.path is None:
-            image, path = subject.image, Path(self._folder.name) / f"{next(self._numbers)}.{model.format}"
-            try:
-                write_image(image, path)
-            except OSError as error:
-                raise SparsescopeError(f"cannot write a copy to check in {path.parent}: {error.strerror}") from error
-            subject.path = path
-        doors = [
-            Door(
-                entry.signature,
-                *([Port(name, model.places[t.id][1]) for name, t in ports] for ports in (entry.inputs, entry.outputs)),
-            )
-            for entry in self.entries(model, main_only)
+    @cached_property
+    def orders(self) -> list[list[int]]:
+        """For each entry point, the numbers of its samples in the order that they are run."""
+        is_sequence = has_state(self.source)
+        return [
+            feed.shuffled() if given and not is_sequence else list(range(feed.count))
+            for feed, given in zip(self.feeds, self.given, strict=True)
         ]
-        scratch = sum(max(0, t.dense_bytes) + 256 for t in model.tensors.values() if t.buffer is None)
-        return Program(str(subject.path), doors, min(_LARGEST_ARENA, 2 * scratch + subject.image.size + (1 << 20)))
+
+    def _made_up(self, entry: EntryPoint) -> Feed:
+        """At the first sizes that the source runs on."""
+        *likely, stored = likely_shapes(entry)
+        for shapes in likely if self._can_resize else ():
+            checkpoint("Trying sizes for the inputs")
+            with suppress(ChildError, InputError, WriteError):
+                feed = made_up_feed(self.source, entry, shapes)
+                model = Subject(self.source).without_sparse_faults().for_engine(Engine.XNNPACK).model
+                program = program_of(model, Engine.XNNPACK, [entry])
+                with remote(load, program, seconds=time_limit(model)) as session:
+                    session.call(call_for_a_while, 0, feed.read([0]), 0)
+                return feed
+        return made_up_feed(self.source, entry, stored)
+
+    def feeds_for(self, model: Model) -> list[Feed]:
+        """The same samples as this model takes them. Raises InputError."""
+        feeds = []
+        for feed, given in zip(self.feeds, self.given, strict=True):
+            entry = counterpart(self.source, feed.entry, model)
+            if entry is None:
+                raise InputError(f"it has no signature {feed.entry.label}")
+            differs = any(
+                number_form(a) != number_form(b)
+                for (_, a), (_, b) in zip(feed.entry.inputs, entry.inputs, strict=False)
+            )
+            # The user's values are converted afresh, so that they are not rounded twice.
+            own = None
+            with suppress(InputError):
+                own = self.samples.feed(model, entry) if self.samples and given and differs else None
+            feeds.append(own or _converted_feed(feed, entry))
+        return feeds
+
+    def samples_in(self, *runs: Run) -> int:
+        """How many samples all of these runs reached, for the entry point with the user's data or else the first."""
+        entry = next((number for number, feed in enumerate(self.given) if feed), 0)
+        return min(0 if run.outputs is None else len(run.outputs[entry]) for run in runs)
+
+    def describe_inputs(self, compared: int = 0) -> str:
+        given = next((feed for feed in self.given if feed), None)
+        if self.samples is None or given is None:
+            return counted(compared, "made-up input") if compared else "made-up inputs"
+        part = f"{compared:,} of " if 0 < compared < given.count else ""
+        return f"{part}{counted(given.count, 'sample')} from {self.samples.label}"
+
+    # Running
+
+    def program(self, subject: Subject, engine: Engine, feeds: Sequence[Feed]) -> Program:
+        subject = subject.for_engine(engine)
+        return program_of(subject.model, engine, [feed.entry for feed in feeds], subject.image)
+
+    def run(self, subject: Subject, engine: Engine) -> Run:
+        return self.run_all([(subject, engine)])[0]
+
+    def run_all(self, wanted: list[tuple[Subject, Engine]]) -> list[Run]:
+        """Each subject in each engine, several at a time."""
+        missing = [(s, e) for s, e in dict.fromkeys(wanted) if (s.is_rewritten, e) not in self._runs.get(s.model, {})]
+        try:
+            _ = self.orders
+            is_small = all(subject.image.size < _LARGEST_PARALLEL_BYTES for subject, _ in missing)
+        except (InputError, WriteError) as error:
+            return [Run(None, error=str(error))] * len(wanted)
+        runs = parallel_map(lambda job: self.run_afresh(*job), missing, is_slow=is_small)
+        for (subject, engine), run in zip(missing, runs, strict=True):
+            self._runs.setdefault(subject.model, {})[subject.is_rewritten, engine] = run
+        return [self._runs[subject.model][subject.is_rewritten, engine] for subject, engine in wanted]
+
+    def run_afresh(self, subject: Subject, engine: Engine) -> Run:
+        """Calls follow each other on one instance, so that state shows."""
+        checkpoint(f"Running in {engine.title}")
+        try:
+            feeds = self.feeds_for(subject.model)
+            with remote(load, self.program(subject, engine, feeds), seconds=time_limit(subject.model)) as session:
+                outputs = [list(self._outputs(session, engine, route, feed)) for route, feed in enumerate(feeds)]
+        except (ChildError, WriteError) as error:
+            return Run(None, error=str(error))
+        return Run(outputs, [feed.entry for feed in feeds])
+
+    def _outputs(self, session: Remote[Session], engine: Engine, route: int, feed: Feed) -> Iterator[list[Array]]:
+        is_labelled = feed.labels is not None and engine is Engine.XNNPACK
+        deadline = time.monotonic() + (LABELLED_RUN_SECONDS if is_labelled else RUN_SECONDS / len(self.entries))
+        done = held = 0
+        for batch in feed.batches(self.orders[route]):
+            while batch:
+                if done >= _FEWEST_SAMPLES and (time.monotonic() > deadline or held > _MOST_OUTPUT_BYTES):
+                    return
+                checkpoint(f"Running in {engine.title}: sample {done + 1:,} of {feed.count:,}")
+                room = max(1, (_MOST_OUTPUT_BYTES - held) * done // max(1, held))
+                seconds = min(_REPORT_SECONDS, deadline - time.monotonic())
+                outputs = session.call(call_for_a_while, route, batch[:room], seconds)
+                yield from outputs
+                batch, done = batch[len(outputs) :], done + len(outputs)
+                held += sum(array.nbytes for sample in outputs for array in sample)
 
 
-def time_limit(subject: Subject, calls: int) -> float:
-    work = calls * total_multiply_adds(subject.model) + subject.image.size
-    return BASE_SECONDS + min(3600.0, work / _SLOWEST_OPERATIONS_PER_SECOND)
+def _converted_feed(feed: Feed, entry: EntryPoint) -> Feed:
+    pairs = [(old, new) for (_, old), (_, new) in zip(feed.entry.inputs, entry.inputs, strict=True)]
 
+    def read(numbers: Sequence[int]) -> list[Inputs]:
+        return [[converted(x, *pair) for x, pair in zip(sample, pairs, strict=True)] for sample in feed.read(numbers)]
 
-def without_sparse_faults(subject: Subject) -> Subject:
-    """The subject, stored dense if LiteRT would refuse or misread its sparse weights."""
-    model = subject.model
-    if not any(tensor.is_sparse for tensor in model.tensors.values()):
-        return subject
-    if not any(f.severity == "error" and isinstance(f.fix, Densify | SparseEncode) for f in faults(model, LITERT)):
-        return subject
-    try:
-        return Subject(Densify().run(model).model, how="stored dense")
-    except SparsescopeError:
-        return subject
-
-
-def _stand_in(subject: Subject, *, for_onert: bool) -> Subject:
-    model, steps = subject.model, [subject.how] if subject.how else []
-    is_shuffled = any(ops.weights_format(op) == ops.SHUFFLED_16X1 for op in model.ops.values())
-    if is_shuffled and not (for_onert and runs_shuffled_weights()):
-        model = Unshuffle().run(model).model
-        steps.append(UNSHUFFLED)
-    if model.format == "circle" and not for_onert:
-        model = replace(model, format="tflite")
-        steps.append("converted to .tflite")
-    return subject if model is subject.model else Subject(model, serialize(model), how="; ".join(steps))
+    return Feed(entry, feed.count, read, feed.labels, feed.class_names)

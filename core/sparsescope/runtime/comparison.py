@@ -1,182 +1,143 @@
-"""Compares two models in LiteRT, with XNNPACK on and off."""
+"""Compares two models in one runtime."""
 
-import math
+from sparsescope.analysis.diff import diff, with_ids_of
+from sparsescope.data.samples import Samples
+from sparsescope.errors import InputError
+from sparsescope.isolation import warm_children
+from sparsescope.model import Model
+from sparsescope.model.entries import entries_of
+from sparsescope.runner.engines import Engine
+from sparsescope.runtime.accuracy import accuracy
+from sparsescope.runtime.bench import Bench, Run
+from sparsescope.runtime.checks import Check, Question, Verdict, Verification
+from sparsescope.runtime.difference import Difference, difference
+from sparsescope.runtime.interfaces import counterpart, interface_changes, require_same_inputs
+from sparsescope.runtime.subjects import Subject
+from sparsescope.runtime.tipping import explain
 
-from sparsescope.analysis.diff import with_ids_of
-from sparsescope.errors import InputError, SparsescopeError
-from sparsescope.isolation import run_isolated
-from sparsescope.model import Model, ops
-from sparsescope.model.weights import weights_of
-from sparsescope.passes import DecomposeHybrid
-from sparsescope.runtime import engines
-from sparsescope.runtime.bench import LITERT_ENGINES, Bench, Run, Subject, time_limit, without_sparse_faults
-from sparsescope.runtime.checks import Check, Verdict, Verification
-from sparsescope.runtime.difference import Difference, gap
-from sparsescope.runtime.engines import BUILTIN
-from sparsescope.runtime.entries import entries_of, main_entry
-from sparsescope.runtime.samples import Samples
-
-# Kernels that round differently are allowed twice the disagreement seen on the reference, up to this.
-_NOISE_FACTOR = 2
-_LARGEST_HYBRID_ALLOWANCE, _LARGEST_INTEGER_ALLOWANCE = 0.03, 0.1
-_LARGEST_TRACE_BYTES = 1 << 30
+LITERT_ENGINES = (Engine.XNNPACK, Engine.BUILTIN)
+INSPECTION = "Inspection"
 
 
+@warm_children()
 def compare(first: Model, second: Model, samples: Samples | None = None) -> Verification:
     """Whether two models give the same outputs. Raises InputError if they take different inputs."""
     second = with_ids_of(first, second)
-    ours, theirs = entries_of(first), entries_of(second)
-    by_signature = [entry.interface for entry in ours] == [entry.interface for entry in theirs]
-    pairs = zip(ours, theirs, strict=True) if by_signature else [(main_entry(first), main_entry(second))]
-    for entry, other in pairs:
-        if [(t.dtype, t.shape) for _, t in entry.inputs] != [(t.dtype, t.shape) for _, t in other.inputs]:
-            raise InputError(
-                f"the models take different inputs: {entry.describe_inputs()}; and {other.describe_inputs()}"
-            )
-    subjects = [
-        without_sparse_faults(Subject(model)) if model.format == "circle" else Subject(model)
+    bench = comparing_bench(first, second, samples)
+    before, after = (
+        Subject(model).without_sparse_faults() if model.format == "circle" else Subject(model)
         for model in (first, second)
+    )
+    comparison = Comparison(bench, before, after, "the second model against the first")
+    checks = [
+        check._replace(verdict=Verdict.FAILS, blocks_export=True) if check.verdict is Verdict.RAN else check
+        for check in comparison.checks(LITERT_ENGINES, strict=LITERT_ENGINES)
     ]
-    with Bench(first, samples, by_signature=by_signature) as bench:
-        checks = Comparison(bench, subjects[0], subjects[1], "the second model against the first").checks()
-        checks = [
-            check._replace(verdict=Verdict.FAILS, blocks_export=True) if check.verdict is Verdict.RAN else check
-            for check in checks
-        ]
-        return Verification(tuple(checks), bench.describe_inputs())
+    return comparison.verification([*checks, *interface_checks(first, second)])
+
+
+def comparing_bench(first: Model, second: Model, samples: Samples | None) -> Bench:
+    """A bench for the entry points that both models have. Raises InputError if they take different inputs."""
+    pairs = [(entry, other) for entry in entries_of(first) if (other := counterpart(first, entry, second))]
+    if not pairs:
+        raise InputError("the models have no signature in common")
+    for entry, other in pairs:
+        require_same_inputs(entry, other)
+    if samples:
+        samples.require_fit(first)
+    return Bench(first, samples, [entry for entry, _ in pairs])
+
+
+def interface_checks(first: Model, second: Model) -> list[Check]:
+    subject = "signatures, inputs and outputs"
+    return [
+        Check(Question.INSPECTION, INSPECTION, subject, Verdict.DIFFERENT, change, blocks_export=True)
+        for change in interface_changes(first, second)
+    ]
+
+
+def blank_check(question: Question, engine: Engine, title: str, subject: Subject) -> Check:
+    subject = subject.for_engine(engine)
+    how, runtime = subject.how_run(engine), engine.runtime + " after unshuffling" * subject.is_unshuffled
+    return Check(question, engine.title, f"{title} ({how})" if how else title, Verdict.NOT_RUN, runtime=runtime)
 
 
 class Comparison:
-    def __init__(self, bench: Bench, before: Subject, after: Subject, title: str, *, must_match: bool = True) -> None:
+    def __init__(
+        self, bench: Bench, before: Subject, after: Subject, title: str, question: Question = Question.SOURCE
+    ) -> None:
         self._bench, self._before, self._after = bench, before, after
-        self._title, self._must_match = title, must_match
+        self._title, self._question = title, question
 
-    def checks(self) -> list[Check]:
-        wanted = [(subject, engine) for engine in LITERT_ENGINES for subject in (self._before, self._after)]
-        runs = self._bench.run_all(wanted)
-        return [self._check(engine, *runs[2 * n : 2 * n + 2]) for n, engine in enumerate(LITERT_ENGINES)]
+    def checks(self, engines: tuple[Engine, ...], strict: tuple[Engine, ...]) -> list[Check]:
+        """In the `strict` engines the outputs must be the same. In the others they are only measured."""
+        runs = self._bench.run_all([(subject, engine) for engine in engines for subject in (self._before, self._after)])
+        return [self._check(engine, runs[2 * n], runs[2 * n + 1], engine in strict) for n, engine in enumerate(engines)]
 
-    def _check(self, engine: str, reference: Run, result: Run) -> Check:
-        check = blank_check(engine, self._title, result)
-        found = self._bench.difference(reference, result)
+    def verification(self, checks: list[Check]) -> Verification:
+        """The checks, with the inputs and the accuracy that this comparison had in the first engine that ran both."""
+        bench = self._bench
+        for engine in LITERT_ENGINES:
+            runs = bench.run_all([(self._before, engine), (self._after, engine)])
+            if count := bench.samples_in(*runs):
+                return Verification(tuple(checks), bench.describe_inputs(count), accuracy(bench, *runs))
+        return Verification(tuple(checks), bench.describe_inputs())
+
+    def _check(self, engine: Engine, reference: Run, result: Run, is_strict: bool) -> Check:
+        check = blank_check(self._question, engine, self._title, self._after)
+        found = difference(self._bench, reference, result)
         if found is None:
             if result.outputs is not None:
                 return check._replace(verdict=Verdict.RAN, detail=f"the first model does not run: {reference.error}")
             if reference.outputs is None:
                 return check._replace(detail=result.error)
             return check._replace(verdict=Verdict.FAILS, detail=result.error, blocks_export=True)
-        check = measured(check, found, self._bench)
-        if check.verdict is not Verdict.DIFFERENT:
-            return check
-        call = found.first_excess(self._allowance(found) if self._must_match else 0)
-        if call is None or (self._must_match and engine != BUILTIN and self._only_tipped(found, result)):
-            return check._replace(verdict=Verdict.ROUNDING)
-        if self._must_match and self._varies(engine, reference):
-            detail = "the outputs vary from run to run, so they cannot be compared"
-            return blank_check(engine, self._title, result)._replace(detail=detail)
-        details = ["the source was stored dense first, since LiteRT misreads it"] if self._before.how else []
-        parts_at = self._first_parting(call) if engine == BUILTIN else None
-        if parts_at is not None:
-            details.append(f"they first part at {self._after.model.op_label(self._after.model.ops[parts_at])}")
-        return check._replace(detail="; ".join(details), blocks_export=self._must_match)
+        measured = check._replace(error=found.error, top1_agreement=found.top1_agreement)
+        if found.is_rounding:
+            if not self._has_evidence(found):
+                return check._replace(verdict=Verdict.NO_EVIDENCE, detail=self._why_no_evidence(found))
+            if found.top1_agreement not in (None, 1):
+                return measured._replace(verdict=Verdict.TIPPED, detail="the top scores were as good as tied")
+            return measured._replace(verdict=Verdict.ROUNDING if found.error else Verdict.IDENTICAL)
+        if not is_strict:
+            return measured._replace(verdict=Verdict.DIFFERENT)
+        if self._varies(engine, reference):
+            return check._replace(detail="the outputs vary from run to run, so they cannot be compared")
+        models = (subject.for_engine(engine).model for subject in (self._before, self._after))
+        is_tipped, where = explain(self._bench, next(models), next(models), found, engine)
+        if is_tipped:
+            return measured._replace(verdict=Verdict.TIPPED, detail=where)
+        stored_dense = "the source was stored dense first, since LiteRT misreads it" * self._before.is_stored_dense
+        detail = "; ".join(filter(None, (stored_dense, where)))
+        return measured._replace(verdict=Verdict.DIFFERENT, detail=detail, blocks_export=True)
 
-    def _only_tipped(self, delegated: Difference, result: Run) -> bool:
-        """An op that left XNNPACK now rounds as the source does without it, which can tip an ARG_MAX."""
-        rounded = (gap for gap in delegated.gaps.values() if gap.tolerance)
-        if any(gap.error > max(gap.tolerance, _LARGEST_INTEGER_ALLOWANCE) for gap in rounded):
-            return False
-        if _kernels(self._before.model) == _kernels(self._after.model) or not math.isfinite(delegated.error):
-            return False
-        found = self._bench.difference(self._bench.run(self._before, BUILTIN), result)
-        return found is not None and found.first_excess() is None
+    def _has_evidence(self, found: Difference) -> bool:
+        """Whether some output responds to the inputs, and one does for each op that changed."""
+        if all(gap.responds for gap in found.gaps) or not any(gap.responds for gap in found.gaps):
+            return any(gap.responds for gap in found.gaps)
+        model = self._after.model
+        heard, unheard = (
+            _ops_behind(model, [g.tensor.id for g in found.gaps if g.responds is r]) for r in (True, False)
+        )
+        return diff(self._before.model, model).ops.keys().isdisjoint(unheard - heard)
 
-    def _allowance(self, found: Difference) -> float:
-        """How far apart the reference's own kernels are, if the two models run on different kernels."""
-        before, after, bench = self._before.model, self._after.model, self._bench
-        hybrids = [sum(ops.is_hybrid(model, op) for op in model.ops.values()) for model in (before, after)]
-        if _kernels(before) == _kernels(after) or hybrids[0] != hybrids[1]:
-            return 0
-        noise = kernel_noise(bench, self._before)
-        allowance = min(_NOISE_FACTOR * noise, _LARGEST_HYBRID_ALLOWANCE if hybrids[0] else _LARGEST_INTEGER_ALLOWANCE)
-        if not hybrids[0] or found.first_excess(allowance) is None:
-            return allowance
-        # If the two agree when run in float, all that is left between them is how hybrid kernels round.
-        twins = [
-            Subject(DecomposeHybrid().run(without_sparse_faults(s).model).model) for s in (self._before, self._after)
-        ]
-        exact, twin, rounded = bench.run_all([(subject, BUILTIN) for subject in (*twins, self._before)])
-        in_float, rounding = bench.difference(exact, twin), bench.difference(exact, rounded)
-        if in_float is None or rounding is None or in_float.first_excess() is not None:
-            return allowance
-        return max(_NOISE_FACTOR * (rounding.error + noise), _LARGEST_HYBRID_ALLOWANCE)
+    def _why_no_evidence(self, found: Difference) -> str:
+        has_values = any(gap.distance.compared for gap in found.gaps)
+        why = "the outputs do not respond to them" if has_values else "every output is NaN, infinite or empty"
+        return f"these inputs show nothing, since {why}; give {'more varied' if self._bench.samples else 'real'} inputs"
 
-    def _varies(self, engine: str, reference: Run) -> bool:
+    def _varies(self, engine: Engine, reference: Run) -> bool:
         if not any("RANDOM" in op.kind or op.kind == "MULTINOMIAL" for op in self._before.model.ops.values()):
             return False
-        again = self._bench.difference(reference, self._bench.run(Subject(self._before.model), engine))
-        return again is not None and again.first_excess() is not None
-
-    def _first_parting(self, call: int) -> int | None:
-        bench = self._bench
-        subjects = [bench.stand_in(subject, BUILTIN) for subject in (self._before, self._after)]
-        before, after = (subject.model for subject in subjects)
-        calls = bench.calls()[: call + 1]
-        subgraph = bench.entries(after)[calls[-1][0]].subgraph
-        shared = [
-            (op, tensor)
-            for op in after.subgraphs[subgraph].ops
-            if (tensor := after.result(op)) and tensor.id not in weights_of(after).behind
-            if (old := before.tensors.get(tensor.id)) and (old.shape, old.dtype) == (tensor.shape, tensor.dtype)
-        ]
-        if sum(tensor.dense_bytes for _, tensor in shared) > _LARGEST_TRACE_BYTES:
-            return None
-        try:
-            old_values, new_values = (
-                run_isolated(
-                    engines.trace,
-                    bench.program(subject, BUILTIN),
-                    calls,
-                    subgraph,
-                    [subject.model.places[tensor.id][1] for _, tensor in shared],
-                    seconds=time_limit(subject, len(calls)),
-                )
-                for subject in subjects
-            )
-        except SparsescopeError:
-            return None
-        for (op, tensor), a, b in zip(shared, old_values, new_values, strict=True):
-            if a is not None and b is not None and (found := gap(tensor, [a], [b])).error > found.tolerance:
-                return op.id if op.id in self._after.model.ops else None
-        return None
+        again = difference(self._bench, reference, self._bench.run_afresh(self._before, engine))
+        return again is not None and not again.is_rounding
 
 
-def blank_check(engine: str, title: str, result: Run) -> Check:
-    return Check(engines.TITLES[engine], f"{title} ({result.how})" if result.how else title, Verdict.NOT_RUN)
-
-
-def measured(check: Check, found: Difference, bench: Bench, allowance: float = 0) -> Check:
-    if not found.has_evidence:
-        return check._replace(detail="every output is NaN, infinite or empty on these inputs; give real ones")
-    verdict = Verdict.DIFFERENT if found.first_excess(allowance) is not None else Verdict.ROUNDING
-    return check._replace(
-        verdict=verdict if found.error else Verdict.IDENTICAL,
-        error=found.error,
-        top1_agreement=found.top1_agreement if bench.samples else None,
-    )
-
-
-def kernel_noise(bench: Bench, subject: Subject, main_only: bool = False) -> float:
-    """How far XNNPACK and the builtin kernels are apart on one model."""
-    runs = bench.run_all([(subject, engine) for engine in LITERT_ENGINES], main_only)
-    found = bench.difference(runs[1], runs[0], main_only)
-    return found.error if found else 0
-
-
-def _kernels(model: Model) -> list[object]:
-    """What decides how each filter op rounds: its size, and how its weights reach it."""
-    weights = weights_of(model)
-    found: list[object] = []
-    for op in model.ops.values():
-        if op.kind in ops.FILTER_OPS and (weight := weights.of(op, ops.FILTER_SLOT)):
-            found.append((op.kind, weight.tensor.shape, weight.tensor.is_sparse, weight.shuffle, len(weight.chain)))
+def _ops_behind(model: Model, tensors: list[int]) -> set[int]:
+    found: set[int] = set()
+    pending: list[int | None] = list(tensors)
+    for tensor in pending:
+        if tensor is not None and (op := model.producers.get(tensor)) and op.id not in found:
+            found.add(op.id)
+            pending += op.inputs
     return found

@@ -1,98 +1,100 @@
-"""How far two sets of outputs are apart, and whether that is only rounding."""
+"""How far the outputs of two runs are apart."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsescope.model import DType, Tensor
+from sparsescope.data.values import to_real
+from sparsescope.model import Tensor
+from sparsescope.runner.distance import Distance, distance
+from sparsescope.runtime.bench import Bench, Run
+from sparsescope.runtime.scores import classes_of, score_output
 from sparsescope.sparse.layout import Array
 
 # Summing in another order moves a float32 result about 1e-7 per layer; dropped weights move it far more.
 FLOAT_TOLERANCE = 1e-4
-_HALF_TOLERANCE = 2e-3
+HALF_TOLERANCE = 2e-3
+
+
+def tolerance(tensor: Tensor) -> float:
+    """The error that the order of a sum explains. Integers, quantized or not, are exact."""
+    if tensor.dtype.is_float:
+        return HALF_TOLERANCE if tensor.dtype.bits < 32 else FLOAT_TOLERANCE
+    return FLOAT_TOLERANCE if tensor.dtype.label.startswith("complex") else 0.0
 
 
 class Gap(NamedTuple):
-    """For one output. `error` is the largest difference over the largest reference value."""
+    """For one output of one entry point. `responds` is whether it changes with the inputs in the reference."""
 
-    error: float
-    tolerance: float
-    call: int
-    # Whether there was any finite value to compare.
-    has_evidence: bool = True
+    entry: int
+    tensor: Tensor
+    distance: Distance
+    responds: bool
+
+    @property
+    def is_rounding(self) -> bool:
+        return self.distance.worst <= tolerance(self.tensor)
 
 
 class Difference(NamedTuple):
-    gaps: dict[tuple[int, int], Gap]
+    gaps: list[Gap]
     top1_agreement: float | None
 
     @property
     def error(self) -> float:
-        return max((gap.error for gap in self.gaps.values()), default=0.0)
+        """The worst of any value."""
+        return max((gap.distance.worst for gap in self.gaps), default=0.0)
 
     @property
-    def has_evidence(self) -> bool:
-        return any(gap.has_evidence for gap in self.gaps.values())
+    def overall(self) -> float:
+        """The root mean square, for the output where that is largest."""
+        return max((gap.distance.overall for gap in self.gaps), default=0.0)
 
-    def first_excess(self, allowance: float = 0.0) -> int | None:
-        """The call with the worst difference of an output that is past its tolerance and the allowance."""
-        return min((g.call for g in self.gaps.values() if not g.error <= max(g.tolerance, allowance)), default=None)
-
-
-@np.errstate(all="ignore")  # a broken model's outputs may hold anything
-def gap(tensor: Tensor, references: Sequence[Array], results: Sequence[Array]) -> Gap:
-    """Between one tensor's values over several calls."""
-    zero_point = tensor.quantization.zero_point if tensor.quantization and tensor.is_quantized else None
-    zero = float(zero_point[0]) if zero_point is not None and zero_point.size == 1 else 0.0
-    peak, worst, worst_call, compared = 0.0, 0.0, 0, 0
-    for call, (reference, result) in enumerate(zip(references, results, strict=True)):
-        is_alike = reference.squeeze().shape == result.squeeze().shape and reference.dtype == result.dtype
-        if not is_alike or (reference.dtype.kind in "OSU" and not np.array_equal(reference, result)):
-            return Gap(np.inf, 0, call)
-        if reference.dtype.kind in "OSU":
-            compared += reference.size
-            continue
-        wide = np.complex128 if reference.dtype.kind == "c" else np.float64
-        a, b = reference.astype(wide).reshape(-1), result.astype(wide).reshape(-1)
-        finite = np.isfinite(a)
-        if not np.array_equal(a[~finite], b[~finite], equal_nan=True) or not np.isfinite(b[finite]).all():
-            return Gap(np.inf, 0, call)
-        compared += int(np.count_nonzero(finite))
-        peak = max(peak, float(np.abs(a[finite] - zero).max(initial=0)))
-        distance = float(np.abs(a[finite] - b[finite]).max(initial=0))
-        if distance > worst:
-            worst, worst_call = distance, call
-    scale = peak or 1.0
-    if tensor.is_quantized:
-        tolerance = 1.001 / scale  # one step
-    else:
-        is_exact = tensor.dtype.is_integer or tensor.dtype is DType.BOOL
-        tolerance = 0 if is_exact else _HALF_TOLERANCE if tensor.dtype.bits < 32 else FLOAT_TOLERANCE
-    return Gap(worst / scale, tolerance, worst_call, compared > 0)
+    @property
+    def is_rounding(self) -> bool:
+        return all(gap.is_rounding for gap in self.gaps)
 
 
-def difference(
-    doors: list[int], outputs: list[list[Tensor]], references: list[list[Array]], results: list[list[Array]]
-) -> Difference:
-    """`doors` has the entry of each call, and `outputs` the tensors of each entry."""
-    gaps, agreements = {}, []
-    for door, tensors in enumerate(outputs):
-        calls = [call for call, used in enumerate(doors) if used == door]
-        if any(len(references[call]) != len(results[call]) for call in calls):
-            return Difference({(door, 0): Gap(np.inf, 0, calls[0])}, None)
-        scored = False
-        for number, tensor in enumerate(tensors):
-            old, new = ([run[call][number] for call in calls] for run in (references, results))
-            found = gap(tensor, old, new)
-            gaps[door, number] = found._replace(call=calls[found.call])
-            if not scored and np.isfinite(found.error) and _holds_scores(old[0]):
-                scored = True
-                agreements += [
-                    np.mean(a.argmax(-1) == b.reshape(a.shape).argmax(-1)) for a, b in zip(old, new, strict=True)
-                ]
-    return Difference(gaps, float(np.mean(agreements)) if agreements else None)
+def difference(bench: Bench, reference: Run, result: Run) -> Difference | None:
+    """On real values, over the samples that both runs reached. None if either failed."""
+    if reference.outputs is None or result.outputs is None:
+        return None
+    gaps, agreement = [], None
+    for number, (old_entry, new_entry) in enumerate(zip(reference.entries, result.entries, strict=True)):
+        count = min(len(reference.outputs[number]), len(result.outputs[number]))
+        old, new = (real_outputs(run, number, count) for run in (reference, result))
+        for (_, tensor), a, b in zip(new_entry.outputs, old, new, strict=False):
+            found = distance(a, b)
+            # One sample, or no input at all, leaves nothing to respond to.
+            responds = count < 2 or not old_entry.inputs or _varies(a, tensor)
+            gaps.append(Gap(number, tensor, found, responds and found.compared > 0))
+        scored = score_output(old_entry, old) if bench.given[number] else None
+        if agreement is None and scored is not None and scored < len(new):
+            agreement = _agreement(old[scored], new[scored])
+    return Difference(gaps, agreement)
 
 
-def _holds_scores(array: Array) -> bool:
-    return array.dtype.kind in "fiu" and array.ndim > 0 and array.shape[-1] > 1 and array.size > 0
+def real_outputs(run: Run, entry: int, count: int | None = None) -> list[list[Array]]:
+    """For each output of an entry point, its values in each of the first samples."""
+    assert run.outputs is not None
+    samples = run.outputs[entry][:count]
+    return [
+        [to_real(sample[n], tensor) for sample in samples] for n, (_, tensor) in enumerate(run.entries[entry].outputs)
+    ]
+
+
+def _varies(values: list[Array], tensor: Tensor) -> bool:
+    found = Distance(values)
+    for other in values[1:]:
+        found.add(values[0], other)
+        if found.worst > tolerance(tensor):
+            return True
+    return False
+
+
+def _agreement(old: list[Array], new: list[Array]) -> float | None:
+    if any(a.size != b.size for a, b in zip(old, new, strict=True)):
+        return None
+    return float(
+        np.mean([np.mean(classes_of(a) == classes_of(b.reshape(a.shape))) for a, b in zip(old, new, strict=True)])
+    )

@@ -5,20 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsescope.analysis.cost import EXACT_GZIP_BYTES, gzipped_bytes, total_multiply_adds, weight_ram_bytes
+from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
-from sparsescope.isolation import run_isolated
+from sparsescope.isolation import run_isolated, warm_children
 from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
-from sparsescope.runtime import engines
-from sparsescope.runtime.bench import LITERT_ENGINES, Bench, Subject, is_installed, time_limit
-from sparsescope.runtime.checks import UNSHUFFLED
-from sparsescope.runtime.samples import Samples
+from sparsescope.runner.engines import Engine
+from sparsescope.runner.programs import engine_for, time_limit
+from sparsescope.runner.work import time_in_turns
+from sparsescope.runtime.bench import Bench
+from sparsescope.runtime.subjects import Subject
 from sparsescope.targets import Target
 from sparsescope.text import amount, duration, size, size_verdict
 
 # Two copies of one model differ by up to about this, from where their memory happens to lie.
 NOISE_FLOOR = 0.05
-_TIMING_SECONDS = 0.3
+# Where the middle half of the rounds spreads wider than this, they could hide a real difference.
+_WIDEST_SPREAD = 0.2
+_TIMING_SECONDS, _SECOND_TIMING_SECONDS = 0.2, 1.0
 
 
 class Timing(NamedTuple):
@@ -27,19 +31,32 @@ class Timing(NamedTuple):
     seconds: float
     spread: float
 
+    @classmethod
+    def of(cls, rounds: list[float]) -> "Timing":
+        low, middle, high = np.percentile(rounds, [25, 50, 75])
+        return cls(float(middle), float(high - low) / 2)
+
     def __str__(self) -> str:
         return f"{duration(self.seconds)} ± {duration(self.spread)}"
 
 
 class Latency(NamedTuple):
+    """`before` is None if only the result runs."""
+
     runtime: str
-    before: Timing
+    before: Timing | None
     after: Timing
-    speedup: float
-    is_noise: bool
+    speedup: float = 1.0
+    is_noise: bool = True
+    is_unclear: bool = False
+    signature: str = ""
 
     @property
     def verdict(self) -> str:
+        if self.before is None:
+            return f"{duration(self.after.seconds)}, where the source does not run"
+        if self.is_unclear:
+            return "could not tell which is faster, since the timings vary too much"
         if self.is_noise:
             return "no difference in speed"
         return f"{self.speedup:.2f}x faster" if self.speedup > 1 else f"{1 / self.speedup:.2f}x slower"
@@ -77,20 +94,28 @@ class Cost(NamedTuple):
         old, new = self.before.multiply_adds, self.after.multiply_adds
         rows.append(("Multiply-adds", amount(old), amount(new), size_verdict(old, new, ("fewer", "more"))))
         if latency := self.latency:
-            title = f"Latency on this machine ({latency.runtime})"
-            return [*rows, (title, str(latency.before), str(latency.after), latency.verdict)]
+            title = f"Latency on this machine ({', '.join(filter(None, (latency.runtime, latency.signature)))})"
+            return [*rows, (title, str(latency.before or ""), str(latency.after), latency.verdict)]
         return [*rows, ("Latency", "", "", self.speed_verdict)]
 
 
-def measure(result: Result, samples: Samples | None = None) -> Cost:
-    subjects = [Subject(result.source), Subject(result.model, result.image())]
+@warm_children()
+def measure(result: Result, samples: Samples | None = None, *, bench: Bench | None = None) -> Cost:
+    before, after = Subject(result.source), Subject.of_export(result)
     checkpoint("Measuring sizes")
-    before, after = parallel_map(_footprint, subjects, sum(subject.image.size for subject in subjects))
-    with Bench(result.model, samples) as bench:
-        try:
-            return Cost(before, after, time_pair(bench, subjects[0], subjects[1], result.target))
-        except SparsescopeError as error:
-            return Cost(before, after, None, str(error))
+    sizes = parallel_map(_footprint, [before, after], before.image.size + result.image().size)
+    bench, engine = bench or Bench(result.source, samples), engine_for(result.target)
+    try:
+        return Cost(sizes[0], sizes[1], time_pair(bench, before, after, result.target))
+    except SparsescopeError as error:
+        why = str(error)
+    try:
+        (seconds,) = _rounds(bench, [after], engine, _TIMING_SECONDS)
+    except SparsescopeError:
+        return Cost(sizes[0], sizes[1], None, why)
+    signature = _timed_signatures(bench.for_engine(engine))
+    latency = Latency(engine.title, None, Timing.of(seconds), signature=signature)
+    return Cost(sizes[0], sizes[1], latency)
 
 
 def _footprint(subject: Subject) -> Footprint:
@@ -100,19 +125,39 @@ def _footprint(subject: Subject) -> Footprint:
 
 def time_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> Latency:
     """Times two models in turns in the target's runtime. Raises SparsescopeError if that cannot be done."""
-    engine = target.runtime or engines.XNNPACK
-    if not is_installed(engine):
-        raise SparsescopeError(f"{engines.TITLES[engine]} is not installed")
-    checkpoint(f"Timing in {engines.TITLES[engine]}")
-    main_only = engine not in LITERT_ENGINES
-    if UNSHUFFLED in bench.stand_in(after, engine).how:
-        raise SparsescopeError("only onert on 64-bit Arm runs shuffled weights")
-    calls = list(dict(reversed(bench.calls(main_only))).items())
-    programs = [bench.program(subject, engine, main_only) for subject in (before, after)]
-    limit = time_limit(before, 20 * len(calls))
-    rounds = np.array(run_isolated(engines.time_in_turns, engine, programs, calls, _TIMING_SECONDS, seconds=limit))
-    low, middle, high = np.percentile(rounds, [25, 50, 75], axis=1)
-    old, new = (Timing(float(middle[n]), float(high[n] - low[n]) / 2) for n in range(2))
-    least, speedup, most = np.percentile(rounds[0] / rounds[1], [25, 50, 75])
+    engine = engine_for(target)
+    latency = latency_of(engine, *_rounds(bench, [before, after], engine, _TIMING_SECONDS))
+    if latency.is_unclear:
+        latency = latency_of(engine, *_rounds(bench, [before, after], engine, _SECOND_TIMING_SECONDS))
+    return latency._replace(signature=_timed_signatures(bench.for_engine(engine)))
+
+
+def latency_of(engine: Engine, before: list[float], after: list[float]) -> Latency:
+    """From the seconds that each model took in each round."""
+    least, speedup, most = np.percentile(np.divide(before, after), [25, 50, 75])
     is_noise = least <= 1 <= most or abs(np.log(speedup)) < np.log1p(NOISE_FLOOR)
-    return Latency(engines.TITLES[engine], old, new, float(speedup), bool(is_noise))
+    is_unclear = is_noise and most / least > 1 + _WIDEST_SPREAD
+    return Latency(engine.title, Timing.of(before), Timing.of(after), float(speedup), bool(is_noise), bool(is_unclear))
+
+
+def _timed_entries(bench: Bench) -> list[int]:
+    """Those that the user's data is for, or else all."""
+    return [number for number, feed in enumerate(bench.given) if feed] or list(range(len(bench.entries)))
+
+
+def _timed_signatures(bench: Bench) -> str:
+    """Named only where there is a choice."""
+    return " + ".join(bench.entries[n].label for n in _timed_entries(bench)) if len(bench.entries) > 1 else ""
+
+
+def _rounds(bench: Bench, subjects: list[Subject], engine: Engine, seconds: float) -> list[list[float]]:
+    if not engine.is_installed:
+        raise SparsescopeError(f"{engine.title} is not installed")
+    if subjects[-1].for_engine(engine).is_unshuffled:
+        raise SparsescopeError("only onert on 64-bit Arm runs shuffled weights")
+    checkpoint(f"Timing in {engine.title}")
+    bench = bench.for_engine(engine)
+    feeds = [[bench.feeds_for(subject.model)[n] for n in _timed_entries(bench)] for subject in subjects]
+    programs = [bench.program(subject, engine, own) for subject, own in zip(subjects, feeds, strict=True)]
+    inputs = [[feed.read([0])[0] for feed in own] for own in feeds]
+    return run_isolated(time_in_turns, programs, inputs, seconds, seconds=time_limit(bench.source, 20))

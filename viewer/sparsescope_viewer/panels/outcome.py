@@ -66,13 +66,17 @@ class OutcomeLine(QWidget):
                 return f"not checked: {assessment.problem}", "warning"
             return "checking…" if assessment.has_something_to_check else "", "faint"
         worst = verification.worst
-        if document.other and worst and all(check.error is not None for check in verification.failures):
-            return f"outputs {worst.outcome}", "warning" if verification.failures else "good"
+        if (
+            document.other
+            and worst
+            and not verification.accuracy
+            and all(check.error is not None for check in verification.failures)
+        ):
+            return f"outputs {worst.outcome}", "good" if verification.is_clean else "warning"
         if verification.failures:
             return verification.summary, "bad"
-        return f"{verification.summary} ({verification.inputs})" if worst else verification.summary, (
-            "good" if worst and worst.is_match and not verification.caveat else "warning"
-        )
+        text = f"{verification.summary} ({verification.inputs})" if worst else verification.summary
+        return text, "good" if verification.is_clean else "warning"
 
 
 class CheckPanel(LazyPanel):

@@ -2,34 +2,38 @@
 
 from typing import NamedTuple
 
-from sparsescope.model import Model, Tensor
+from sparsescope.model.graph import Model
+from sparsescope.model.tensor import Tensor
 from sparsescope.text import dims, printable
 
 Ports = list[tuple[str, Tensor]]
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
+    """Inputs and outputs pair a name with a tensor. A signature's are sorted by name."""
+
     signature: str | None
     subgraph: int
     inputs: Ports
     outputs: Ports
 
     @property
-    def interface(self) -> tuple[object, ...]:
-        return self.signature, [name for name, _ in self.inputs], [name for name, _ in self.outputs]
+    def label(self) -> str:
+        return printable(self.signature or "") or "main"
 
     def describe_inputs(self) -> str:
         described = (f"{printable(name)} ({t.dtype}, {dims(t.dynamic_shape)})" for name, t in self.inputs)
         return ", ".join(described) or "no input"
 
 
-def main_entry(model: Model) -> Entry:
-    graph = model.subgraphs[0]
+def subgraph_entry(model: Model, subgraph: int = 0) -> EntryPoint:
+    """A subgraph's own inputs and outputs, in the file's order."""
+    graph = model.subgraphs[subgraph]
     inputs, outputs = ([model.tensors[tensor] for tensor in ids] for ids in (graph.inputs, graph.outputs))
-    return Entry(None, 0, [(t.name, t) for t in inputs], [(t.name, t) for t in outputs])
+    return EntryPoint(None, subgraph, [(t.name, t) for t in inputs], [(t.name, t) for t in outputs])
 
 
-def entries_of(model: Model) -> list[Entry]:
+def entries_of(model: Model) -> list[EntryPoint]:
     """Every signature, and the first subgraph unless a signature covers all of its outputs."""
     entries = []
     for signature in model.signatures:
@@ -39,7 +43,7 @@ def entries_of(model: Model) -> list[Entry]:
                 [(name or "", model.tensors[tensor]) for name, tensor in sorted(ports)]
                 for ports in (signature.inputs, signature.outputs)
             )
-            entries.append(Entry(signature.key, signature.subgraph, inputs, outputs))
+            entries.append(EntryPoint(signature.key, signature.subgraph, inputs, outputs))
     covered = {tensor.id for entry in entries for _, tensor in entry.outputs}
     is_covered = bool(entries) and covered.issuperset(model.subgraphs[0].outputs)
-    return entries if is_covered else [main_entry(model), *entries]
+    return entries if is_covered else [subgraph_entry(model), *entries]

@@ -1,0 +1,1 @@
+"""What models are run on: the user's data, or made-up inputs."""

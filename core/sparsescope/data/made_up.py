@@ -1,0 +1,117 @@
+"""Seeded inputs for a model that comes without data, chosen so that they exercise it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sparsescope import limits
+from sparsescope.data.feed import Feed, Inputs
+from sparsescope.data.input_roles import is_mask, table_rows
+from sparsescope.errors import InputError
+from sparsescope.model import DType, Model, Tensor
+from sparsescope.model.entries import EntryPoint
+from sparsescope.sparse.layout import Array, Shape
+from sparsescope.text import dims, size
+
+# Above this many bytes a sample, there are only as many as it takes for state and a response to show.
+_LARGE_INPUT_BYTES = 4 << 20
+_FEW, _USUAL, _MOST = 3, 16, 64
+# Sizes for a free dimension, with the likeliest to run first, and for the length of a signal.
+_EXTENTS = ((64, 16_000), (224, 1024), (32, 64), (8, 8))
+
+
+def likely_shapes(entry: EntryPoint) -> Iterator[list[Shape]]:
+    """Input shapes to try in turn. The last are the stored ones, in which a free dimension is mostly 1."""
+    stored = [tensor.shape for _, tensor in entry.inputs]
+    for extent, length in _EXTENTS:
+        shapes = [_filled(tensor, extent, length) for _, tensor in entry.inputs]
+        if shapes != stored:
+            yield shapes
+    yield stored
+
+
+def _filled(tensor: Tensor, extent: int, length: int) -> Shape:
+    free = tensor.dynamic_shape
+    if len(free) != len(tensor.shape) or tensor.dtype is DType.STRING:
+        return tensor.shape
+    is_signal = len(free) <= 2 and tensor.dtype.is_float
+    sides = [
+        (length if is_signal else extent) if f < 0 and s <= 1 else s for f, s in zip(free, tensor.shape, strict=True)
+    ]
+    return (*tensor.shape[:1], *sides[1:]) if len(sides) > 1 else tuple(sides)  # a batch stays as it is
+
+
+def made_up_feed(model: Model, entry: EntryPoint, shapes: Sequence[Shape] | None = None) -> Feed:
+    """Raises InputError for an input that cannot be made up."""
+    shapes = shapes or [tensor.shape for _, tensor in entry.inputs]
+    makers = [_Maker(model, *port, shape) for port, shape in zip(entry.inputs, shapes, strict=True)]
+    total = sum(maker.bytes for maker in makers)
+    if total > limits.RANDOM_INPUT_BYTES:
+        raise InputError(f"its inputs take {size(total)}; the limit is {size(limits.RANDOM_INPUT_BYTES)}")
+    to_cover_tables = max((maker.samples_to_cover_table for maker in makers), default=0)
+    count = _FEW if total > _LARGE_INPUT_BYTES else to_cover_tables if _USUAL < to_cover_tables <= _MOST else _USUAL
+
+    def sample(number: int) -> Inputs:
+        rng = np.random.default_rng(number)
+        return [maker.make(rng, number) for maker in makers]
+
+    return Feed(entry, count, lambda numbers: [sample(number) for number in numbers])
+
+
+class _Maker:
+    """Makes the values of one input."""
+
+    def __init__(self, model: Model, name: str, tensor: Tensor, shape: Shape) -> None:
+        dtype = tensor.dtype
+        if min(shape, default=0) < 0 or dtype.is_packed or (not dtype.bits and dtype is not DType.STRING):
+            raise InputError(f"no {dtype} input of shape {dims(shape)} can be made up for {tensor.label}")
+        self._tensor, self._shape = tensor, shape
+        self.bytes = math.prod(shape) * max(1, dtype.bits // 8)
+        is_number = (dtype.is_integer or dtype.is_float) and not tensor.is_quantized
+        self._rows = table_rows(model, tensor) if is_number else None
+        is_image_bytes = dtype is DType.UINT8 and len(shape) > 2
+        is_audio = dtype is DType.INT16 and math.prod(shape) > 64
+        is_plain_integer = dtype.is_integer and is_number and not is_image_bytes and not is_audio
+        # Ones also suit the counts and positions that other plain integers hold.
+        self._is_mask = dtype is DType.BOOL or is_plain_integer or (is_number and is_mask(model, name, tensor))
+        self.samples_to_cover_table = -(-(self._rows or 0) // max(1, math.prod(shape)))
+
+    def make(self, rng: np.random.Generator, number: int) -> Array:
+        if self._tensor.dtype is DType.STRING:
+            return np.full(self._shape, f"sample number {number}".encode())
+        if self._rows:
+            values = self._ids(self._rows, number)
+        else:
+            values = self._mask(rng, number) if self._is_mask else self._signal(rng, number)
+        return np.asarray(values, self._tensor.dtype.numpy, order="C")
+
+    def _ids(self, rows: int, number: int) -> Array:
+        """Steps through the table by a stride that reaches every row, from the last, before any comes again."""
+        stride = next(stride for stride in range(int(rows * 0.618), rows + 2) if math.gcd(stride, rows) == 1)
+        count = math.prod(self._shape)
+        return ((np.arange(number * count, (number + 1) * count) * stride - 1) % rows).reshape(self._shape)
+
+    def _mask(self, rng: np.random.Generator, number: int) -> Array:
+        """All ones, ones before padding, or scattered ones. Only a single flag is ever all zeros."""
+        if math.prod(self._shape) <= 1:
+            return np.full(self._shape, number % 4 != 3)
+        length = self._shape[-1]
+        if number % 4 == 3:
+            return np.asarray((rng.random(self._shape) < 0.7) | (np.arange(length) == 0 if length > 1 else False))
+        passed = rng.integers(length // 2 + 1, length + 1) if number % 2 else length
+        return np.broadcast_to(np.arange(length) < passed, self._shape)
+
+    def _signal(self, rng: np.random.Generator, number: int) -> Array:
+        dtype, shape = self._tensor.dtype, self._shape
+        unit = np.asarray(rng.random(shape, np.float32))
+        if number % 2 and len(shape) == 4:  # a network may see all fine noise alike, but tells patches apart
+            patches = 2 + number % 7
+            rows, columns = (np.arange(extent) * min(patches, extent) // max(1, extent) for extent in shape[1:3])
+            unit = unit[:, rows][:, :, columns] * np.float32(0.8) + unit * np.float32(0.2)
+        if dtype.is_integer:
+            bounds = np.iinfo(dtype.numpy)
+            return np.asarray(np.floor(bounds.min + unit * float(bounds.max - bounds.min)))
+        if number % 3 == 1:  # some samples stay positive, for logarithms and roots
+            return unit
+        return (unit * 2 - 1) * (3 if number % 3 else 1)

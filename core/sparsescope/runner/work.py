@@ -1,0 +1,49 @@
+"""What a child does with loaded models: calls in a row, and timing."""
+
+import time
+from collections.abc import Sequence
+
+from sparsescope.runner.engines import Array, Program, Session, load
+
+_SHORTEST_TIMING = 0.002
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
+
+
+def call_for_a_while(session: Session, route: int, batch: list[list[Array]], seconds: float) -> list[list[Array]]:
+    """The outputs of the first samples of a batch: at least one, and as many more as fit in the time."""
+    deadline = time.monotonic() + seconds
+    outputs = [session.call(route, batch[0])]
+    while len(outputs) < len(batch) and time.monotonic() < deadline:
+        outputs.append(session.call(route, batch[len(outputs)]))
+    return outputs
+
+
+def seconds_per_call(session: Session, route: int, inputs: Sequence[Array], shortest: float) -> float:
+    """In processor time, which other programs on a busy machine hardly change."""
+    session.set_inputs(route, inputs)
+    start, calls = time.process_time(), 0
+    while (spent := time.process_time() - start) < shortest:
+        for _ in range(1 + calls // 4):  # reading this clock takes longer than a small op
+            session.invoke(route)
+            calls += 1
+    return spent / calls
+
+
+def time_in_turns(programs: list[Program], inputs: list[list[list[Array]]], seconds: float) -> list[list[float]]:
+    """Seconds for each program to run each of its routes once, a figure per round. Taking turns cancels drift."""
+    sessions = [load(program) for program in programs]
+
+    def timed(number: int) -> float:
+        routes = enumerate(inputs[number])
+        return sum(seconds_per_call(sessions[number], route, sample, _SHORTEST_TIMING) for route, sample in routes)
+
+    order = list(range(len(sessions)))
+    for number in order:
+        timed(number)
+    rounds: list[list[float]] = [[] for _ in sessions]
+    deadline = time.process_time() + seconds
+    while len(rounds[0]) < _FEWEST_ROUNDS or (time.process_time() < deadline and len(rounds[0]) < _MOST_ROUNDS):
+        for number in order:
+            rounds[number].append(timed(number))
+        order.reverse()
+    return rounds

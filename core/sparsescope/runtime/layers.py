@@ -1,0 +1,96 @@
+"""Where two models part: the error at each layer's output, and the error that the layer itself adds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from sparsescope.data.feed import Feed
+from sparsescope.data.values import has_steps
+from sparsescope.errors import InputError
+from sparsescope.isolation import remote
+from sparsescope.model import Model, Op, Tensor
+from sparsescope.model.entries import EntryPoint
+from sparsescope.model.pieces import has_state, piece, shape_arithmetic, tapped
+from sparsescope.model.weights import weights_of
+from sparsescope.progress import checkpoint
+from sparsescope.runner.distance import Distance
+from sparsescope.runner.engines import Engine
+from sparsescope.runner.layer_probe import LayerProbe
+from sparsescope.runner.programs import program_of, time_limit
+from sparsescope.text import size
+
+_LARGEST_SAMPLE_BYTES = 2 << 30
+
+
+class LayerError(NamedTuple):
+    """For an op of the second model. `own` is with the first model's values as its inputs."""
+
+    op: Op
+    tensor: Tensor
+    running: Distance
+    own: Distance
+
+
+def layer_errors(
+    before: Model, after: Model, feeds: tuple[Feed, Feed], numbers: Sequence[int], engine: Engine
+) -> list[LayerError]:
+    """For each tensor that the models share by id, in the order of execution. Raises SparsescopeError."""
+    old_entry, new_entry = (feed.entry for feed in feeds)
+    pairs = _shared_tensors(before, after, old_entry, new_entry)
+    if (needed := sum(old.dense_bytes for old, _ in pairs)) > _LARGEST_SAMPLE_BYTES:
+        raise InputError(f"its layers' outputs take {size(needed)}; the limit is {size(_LARGEST_SAMPLE_BYTES)}")
+    old, new = [old for old, _ in pairs], [new for _, new in pairs]
+    programs = [
+        program_of(tapped(model, entry.subgraph, [t.id for t in tensors]), engine, [_giving(entry, tensors)])
+        for model, entry, tensors in ((before, old_entry, old), (after, new_entry, new))
+    ]
+    programs.append(program_of(_forced(after, new_entry, new), engine))
+    with remote(LayerProbe, programs, pairs, has_state(after), seconds=time_limit(before)) as probe:
+        done = 0
+        for batch in feeds[0].batches(numbers):
+            checkpoint(f"Comparing layers: sample {done + 1:,} of {len(numbers):,}")
+            probe.seconds = time_limit(before, 4 * len(batch))
+            probe.call(LayerProbe.add, batch, feeds[1].read(numbers[done : done + len(batch)]))
+            done += len(batch)
+        totals = probe.call(LayerProbe.totals)
+    return [LayerError(after.producers[t.id], t, *found) for t, found in zip(new, totals, strict=True) if found]
+
+
+def _giving(entry: EntryPoint, tensors: list[Tensor]) -> EntryPoint:
+    return entry._replace(outputs=[(tensor.name, tensor) for tensor in tensors])
+
+
+def _shared_tensors(
+    before: Model, after: Model, old_entry: EntryPoint, new_entry: EntryPoint
+) -> list[tuple[Tensor, Tensor]]:
+    """Outputs pair up by their place, whatever their ids."""
+    outputs = {new.id: old for (_, old), (_, new) in zip(old_entry.outputs, new_entry.outputs, strict=False)}
+    computed = {t for op in before.subgraphs[old_entry.subgraph].ops for t in op.outputs}
+    left_out = {*weights_of(after).behind, *shape_arithmetic(after)}
+    pairs = []
+    for op in after.subgraphs[new_entry.subgraph].ops:
+        for tensor in op.outputs:
+            if tensor is not None and tensor not in left_out and (tensor in outputs or tensor in computed):
+                old, new = outputs.get(tensor) or before.tensors[tensor], after.tensors[tensor]
+                if _are_comparable(old, new):
+                    pairs.append((old, new))
+    return pairs
+
+
+def _are_comparable(old: Tensor, new: Tensor) -> bool:
+    if min(old.dtype.bits, new.dtype.bits) < 8:
+        return False
+    return old.dtype is new.dtype or all(tensor.dtype.is_float or has_steps(tensor) for tensor in (old, new))
+
+
+def _forced(model: Model, entry: EntryPoint, tensors: list[Tensor]) -> Model:
+    """The entry's ops, of which each reads these tensors from new inputs, and not from the op that makes them."""
+    ids = count(max([*model.tensors, *model.ops]) + 1)
+    twins = {tensor.id: replace(tensor, id=next(ids), name=f"{tensor.name}/given") for tensor in tensors}
+    ops = [
+        replace(op, inputs=tuple(twins[t].id if t is not None and t in twins else t for t in op.inputs))
+        for op in model.subgraphs[entry.subgraph].ops
+    ]
+    inputs = [*(tensor.id for _, tensor in entry.inputs), *(twin.id for twin in twins.values())]
+    return piece(model, ops, inputs, list(twins), twins.values())
