@@ -133,7 +133,7 @@ def test_findings_follow_the_target_and_mend_with_one_click(user):
     assert panel.summary.text() == "No errors on micro."
     user.await_check()
     report = user.tab(user.space.check).view.toPlainText()
-    assert all(words in report for words in ("Weights in RAM", "TFLite Micro", "of the peak"))
+    assert all(words in report for words in ("Weights in RAM", "TFLite Micro", "by up to"))
 
 
 def test_the_prune_slider_previews_live_and_the_chart_sets_it(user):
@@ -195,7 +195,7 @@ def test_a_second_file_is_compared_in_the_diff_view(user):
     user.press("Ctrl+D")
     user.await_check()
     assert [user.graph.graph.diagram.nodes[user.node(FC, n)].change for n in range(3)] == [None, "changed", None]
-    assert "first part at op 1" in user.tab(user.space.check).view.toPlainText()
+    assert "op 1 (FULLY_CONNECTED) is the first" in user.tab(user.space.check).view.toPlainText()
     user.menu("File", "Close comparison")
     assert not user.document.scene.diff.ops
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from sparsescope.data.feed import Feed, Inputs
 from sparsescope.data.made_up import likely_shapes, made_up_feed
 from sparsescope.data.samples import Samples
@@ -28,7 +30,7 @@ from sparsescope.text import counted
 # A run takes no further samples after this long. The one that gives accuracy is worth a longer wait.
 RUN_SECONDS, LABELLED_RUN_SECONDS = 10.0, 120.0
 _MOST_OUTPUT_BYTES = 512 << 20
-_FEWEST_SAMPLES = 2
+_FEWEST_SAMPLES, _FEW_SAMPLES = 2, 4
 _REPORT_SECONDS = 1.0
 # Above this, runs go one at a time, since each child holds a copy or two of the weights.
 _LARGEST_PARALLEL_BYTES = 1 << 30
@@ -82,6 +84,12 @@ class Bench:
             feed.shuffled() if given and not is_sequence else list(range(feed.count))
             for feed, given in zip(self.feeds, self.given, strict=True)
         ]
+
+    @cached_property
+    def is_varied(self) -> list[bool]:
+        """For each entry point, whether its inputs give the outputs anything to respond to."""
+        firsts = [feed.read(order[:_FEW_SAMPLES]) for feed, order in zip(self.feeds, self.orders, strict=True)]
+        return [any(not all(map(np.array_equal, few[0], other)) for other in few[1:]) for few in firsts]
 
     def _made_up(self, entry: EntryPoint) -> Feed:
         """At the first sizes that the source runs on."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsescope.data.values import to_real
+from sparsescope.data.values import has_steps, to_real
 from sparsescope.model import Tensor
 from sparsescope.runner.distance import Distance, distance
 from sparsescope.runtime.bench import Bench, Run
@@ -17,10 +17,11 @@ HALF_TOLERANCE = 2e-3
 
 
 def tolerance(tensor: Tensor) -> float:
-    """The error that the order of a sum explains. Integers, quantized or not, are exact."""
-    if tensor.dtype.is_float:
-        return HALF_TOLERANCE if tensor.dtype.bits < 32 else FLOAT_TOLERANCE
-    return FLOAT_TOLERANCE if tensor.dtype.label.startswith("complex") else 0.0
+    """The error that the order of a sum explains. A step of int8 is far more, and plain integers are exact."""
+    if tensor.dtype.is_float and tensor.dtype.bits < 32:
+        return HALF_TOLERANCE
+    is_real = tensor.dtype.is_float or has_steps(tensor) or tensor.dtype.label.startswith("complex")
+    return FLOAT_TOLERANCE if is_real else 0.0
 
 
 class Gap(NamedTuple):
@@ -65,8 +66,7 @@ def difference(bench: Bench, reference: Run, result: Run) -> Difference | None:
         old, new = (real_outputs(run, number, count) for run in (reference, result))
         for (_, tensor), a, b in zip(new_entry.outputs, old, new, strict=False):
             found = distance(a, b)
-            # One sample, or no input at all, leaves nothing to respond to.
-            responds = count < 2 or not old_entry.inputs or _varies(a, tensor)
+            responds = not bench.is_varied[number] or _varies(a, tensor)
             gaps.append(Gap(number, tensor, found, responds and found.compared > 0))
         scored = score_output(old_entry, old) if bench.given[number] else None
         if agreement is None and scored is not None and scored < len(new):
