@@ -61,7 +61,7 @@ def choose(
 ) -> Choice:
     """Passes to run after those of `base`. They never make the file larger, nor the model much slower."""
     base.require_sound()
-    return _Chooser(base, bench or Bench(base.source, samples), check).choose(aim)
+    return _Chooser(base, bench or Bench.for_result(base, samples), check).choose(aim)
 
 
 def is_automatic(step: Pass, following: Pass | None) -> bool:

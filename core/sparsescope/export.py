@@ -69,7 +69,7 @@ def _checked(done: Export, samples: "Samples | None", with_cost: bool, bench: "B
     from sparsescope.runtime.measurement import measure
     from sparsescope.runtime.verification import verify
 
-    bench = bench or Bench(done.result.source, samples)
+    bench = bench or Bench.for_result(done.result, samples)
     with warm_children():
         verification = verify(done.result, bench=bench)
         if verification.failures:

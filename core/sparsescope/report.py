@@ -88,7 +88,7 @@ def report_html(result: Result, title: str, samples: Samples | None = None) -> s
 def _passes(result: Result, samples: Samples | None) -> Iterable[str]:
     if not result.stages:
         return
-    bench = Bench(result.source, samples)
+    bench = Bench.for_result(result, samples)
     with warm_children():
         verification, cost = verify(result, bench=bench), measure(result, bench=bench)
     yield "<h2>What the passes did</h2>"

@@ -33,7 +33,7 @@ def sweep(
 ) -> list[Point]:
     """Prunes the result of `base`. Zeros alone save nothing, so sizes are after trimming and encoding."""
     given: list[Pass] = [stage.step for stage in base.stages]
-    bench, points = Bench(base.source, samples), []
+    bench, points = Bench.for_result(base, samples), []
     for start in range(0, len(sparsities), _POINTS_AT_ONCE):  # a few at a time, so that large copies do not pile up
         part, sizes, models = sparsities[start : start + _POINTS_AT_ONCE], [], [base.source]
         for sparsity in part:

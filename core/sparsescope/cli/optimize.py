@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         from sparsescope.auto import choose
         from sparsescope.runtime.bench import Bench
 
-        bench = Bench(source, samples)
+        bench = Bench.for_result(result, samples)
         _, notes, result = choose(result, arguments.auto, check=verify, bench=bench)
     lost, failure = lost_target_lines(result), None
     try:

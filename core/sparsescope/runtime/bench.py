@@ -18,6 +18,7 @@ from sparsescope.isolation import ChildError, Remote, remote
 from sparsescope.model import Model
 from sparsescope.model.entries import EntryPoint, entries_of, subgraph_entry
 from sparsescope.model.pieces import has_state
+from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, Program, Session, load
 from sparsescope.runner.programs import program_of, time_limit
@@ -61,6 +62,15 @@ class Bench:
         self._can_resize = can_resize
         self.given = [samples.feed(source, entry) if samples else None for entry in self.entries]
         self._runs: WeakKeyDictionary[Model, dict[tuple[bool, Engine], Run]] = WeakKeyDictionary()
+
+    @classmethod
+    def for_result(cls, result: Result, samples: Samples | None) -> "Bench":
+        """Inputs are chosen for the source, unless the result has pinned extents that were free."""
+        old, new = (
+            [tensor.dynamic_shape for entry in entries_of(model) for _, tensor in entry.inputs]
+            for model in (result.source, result.model)
+        )
+        return cls(result.source if old == new else result.model, samples)
 
     def for_engine(self, engine: Engine) -> "Bench":
         return self if engine.is_litert else self._first_subgraph

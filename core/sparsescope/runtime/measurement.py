@@ -104,7 +104,7 @@ def measure(result: Result, samples: Samples | None = None, *, bench: Bench | No
     before, after = Subject(result.source), Subject.of_export(result)
     checkpoint("Measuring sizes")
     sizes = parallel_map(_footprint, [before, after], before.image.size + result.image().size)
-    bench, engine = bench or Bench(result.source, samples), engine_for(result.target)
+    bench, engine = bench or Bench.for_result(result, samples), engine_for(result.target)
     try:
         return Cost(sizes[0], sizes[1], time_pair(bench, before, after, result.target))
     except SparsescopeError as error:

@@ -28,7 +28,7 @@ FLOAT_DISAGREEMENT, QUANTIZED_DISAGREEMENT = 1e-3, 0.25
 @warm_children()
 def verify(result: Result, samples: Samples | None = None, *, bench: Bench | None = None) -> Verification:
     """Check a result in LiteRT and in its target's runtime. A `bench` for its source saves running that again."""
-    return _Verifier(bench or Bench(result.source, samples), result).verification()
+    return _Verifier(bench or Bench.for_result(result, samples), result).verification()
 
 
 def _strict_engines(stage: Stage) -> tuple[Engine, ...]:
