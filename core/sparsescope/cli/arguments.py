@@ -71,8 +71,10 @@ def _passes_help() -> str:
     for name, pass_type in PASSES.items():
         lines += textwrap.wrap(f"{name}: {pass_type.summary}", 100, initial_indent="  ", subsequent_indent="    ")
         for option in options_of(pass_type).values():
-            if option.kind != "globs":
-                shown = "|".join(option.choices) or option.to_text(option.default)
+            if option.name not in ("only", "skip"):
+                shown = "|".join(option.choices) or (
+                    "..." if option.kind == "globs" else option.to_text(option.default)
+                )
                 lines += textwrap.wrap(
                     f"{option.name}={shown}  {option.help}",
                     100,

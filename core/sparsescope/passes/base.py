@@ -166,7 +166,7 @@ class Pass(ABC):
             value: Any = getattr(self, name, None)
             if least is not None and value is not None and not least <= value <= most:
                 raise PassError(f"{self.name}: {name} must be from {least:g} to {most:g}, not {value:g}")
-            if name in ("only", "skip"):
+            if described.default == ():
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
 
     @abstractmethod

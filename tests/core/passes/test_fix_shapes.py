@@ -178,7 +178,7 @@ def test_ops_that_give_an_output_or_are_skipped_stay():
     ("model", "given", "shape"), [(flattened(), "3x2x4", (3, 2, 4)), (free_image(), "x:1x5x6x4", (1, 5, 6, 4))]
 )
 def test_inputs_are_pinned_at_the_given_shapes(model, given, shape):
-    fixed = apply(model, f"fix-shapes:input={given}")
+    fixed = apply(model, FixShapes(input=given))
     assert error(litert(nets.changed(model, "x", shape=shape)), litert(fixed)) == 0
     assert harms_in_micro([fixed]) == [None]
     assert errors(fixed) == []

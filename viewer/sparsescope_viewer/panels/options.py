@@ -81,8 +81,9 @@ class OptionsForm(QScrollArea):
             return choices
         if option.kind == "number" and option.default is not None and (option.least, option.most) == (0, 1):
             return self._slider(name)
+        items = "globs" if name in ("only", "skip") else "values"
         field = self.editors[name] = QLineEdit(
-            placeholderText="globs, with commas between" if option.kind == "globs" else ""
+            placeholderText=f"{items}, with commas between" if option.kind == "globs" else ""
         )
         field.setMaxLength(1 << 24)
 
