@@ -13,6 +13,7 @@ from sparsescope.model.graph import FileFormat
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes import Effect, Pass, Record, parse_pass
 from sparsescope.passes.base import strongest
+from sparsescope.passes.globs import require_matches
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target, default_target, target_named
 
@@ -114,6 +115,7 @@ def run_pipeline(
         stage = next((old for old in reusable if old.before is model and old.step == step), None)
         if stage is None:
             checkpoint(f"Running {step.name}")
+            require_matches(step, model, source)
             try:
                 stage = Stage(step, model, *step.run(model, chosen))
             except MemoryError:

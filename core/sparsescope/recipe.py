@@ -2,8 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +11,12 @@ from sparsescope import limits
 from sparsescope.errors import PassError, SparsescopeError
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
-from sparsescope.passes import Pass, spec_of
+from sparsescope.passes import Pass, SparseEncode, spec_of
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.registry import pass_named
-from sparsescope.targets import Target, target_named
+from sparsescope.targets import LITERT, LITERT_CPU, Target, target_named
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Step(NamedTuple):
@@ -66,13 +66,16 @@ class Recipe:
                 f"version: {version} is newer than this release reads ({FORMAT_VERSION}); upgrade Sparsescope"
             )
         fields = _object(document, "the recipe", {"version": int, "passes": list}, {"target": str})
-        if version != FORMAT_VERSION:
-            raise PassError(f"version: must be {FORMAT_VERSION}, not {version}")
+        if fields["version"] < 1:
+            raise PassError(f"version: must be from 1 to {FORMAT_VERSION}, not {version}")
         steps = tuple(_step(entry, f"passes[{number}]") for number, entry in enumerate(fields["passes"]))
         try:
-            return cls(steps, target_named(fields["target"]) if "target" in fields else None)
+            recipe = cls(steps, target_named(fields["target"]) if "target" in fields else None)
         except SparsescopeError as error:
             raise PassError(f"target: {error}") from None
+        for migrate in _MIGRATIONS[fields["version"] - 1 :]:
+            recipe = migrate(recipe)
+        return recipe
 
     @classmethod
     def load(cls, path: PathLike) -> "Recipe":
@@ -85,6 +88,19 @@ class Recipe:
             raise PassError(f"cannot read the recipe {path}: {error.strerror or error}") from error
         except SparsescopeError as error:
             raise PassError(f"cannot use the recipe {Path(path).name}: {error}") from None
+
+
+def _from_version_1(recipe: Recipe) -> Recipe:
+    """`litert` meant only CPUs, and sparse-encode moved hybrid ops out of XNNPACK without being asked."""
+    steps = tuple(
+        Step(replace(transform, hybrid=True) if isinstance(transform, SparseEncode) else transform, enabled)
+        for transform, enabled in recipe.steps
+    )
+    return Recipe(steps, LITERT_CPU if recipe.target is LITERT else recipe.target)
+
+
+# Each keeps the meaning of a recipe of one version in the next. A change of meaning adds one, and a version.
+_MIGRATIONS: tuple[Callable[[Recipe], Recipe], ...] = (_from_version_1,)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_a_pass_with_nothing_to_do_says_why_and_the_file_is_written(cli, model):
 
 
 def test_a_failed_check_exits_1_and_writes_nothing(cli, model):
-    broken = apply(nets.one_fc("int8"), "sparse-encode")
+    broken = apply(nets.one_fc("int8"), "sparse-encode", target="litert-cpu")
     detour, fc = list(broken.ops.values())[1:]
     graph = broken.subgraphs[0]
     ops = (graph.ops[0], fc.with_input(1, detour.inputs[0]))

@@ -4,13 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsescope.findings import faults, inspect
+from sparsescope.findings import faults, inspect, lost_targets
 from sparsescope.formats import parse, read
 from sparsescope.model import DType, Options
-from sparsescope.targets import LITERT, target_named
+from sparsescope.model.tensor import Quantization, QuantizationDetails
+from sparsescope.sparse import Sparsity
+from sparsescope.targets import LITERT_CPU, target_named
 from tests import nets
 from tests.nets import one_fc, pruned
-from tests.support import apply, each_shared, error_in, needs_micro, saved, to_bytes
+from tests.support import apply, assert_close, each_shared, error_in, litert, needs_micro, saved, to_bytes
 
 JOIN_ROWS, JOIN_COLUMNS = (Options("ConcatenationOptions", {"axis": axis}) for axis in (0, 1))
 
@@ -35,8 +37,8 @@ def per_tensor_hybrid_depthwise():
         (one_fc("weight-only-pc"), "micro", "wrong numbers", "fold-dequantize"),
         (one_fc("fp16"), "micro", "float16", "fold-dequantize"),
         (apply(one_fc(), "sparse-encode"), "micro", "DENSIFY", "densify"),
-        (apply(one_fc(block=(1, 4)), "sparse-encode"), "micro", "wrong numbers", "densify"),
-        (apply(one_fc(block=(1, 4)), "sparse-encode"), "onert", "only 16x1", "densify"),
+        (apply(one_fc(block=(1, 4)), "sparse-encode", target="litert-cpu"), "micro", "wrong numbers", "densify"),
+        (apply(one_fc(block=(1, 4)), "sparse-encode", target="litert-cpu"), "onert", "only 16x1", "densify"),
         (one_fc("hybrid-pc"), "onert", "wrong numbers", "decompose-hybrid"),
         (nets.changed(apply(one_fc(), "shuffle"), "x", shape=(3, 64)), "onert", "3 rows", "unshuffle"),
         (one_fc("hybrid"), "portable", "hybrid", "decompose-hybrid"),
@@ -50,7 +52,7 @@ def test_an_error_names_the_op_and_its_fix_mends_it(model, target, words, fix):
     assert errors(apply(model, finding.fix, target=target), target) == []
 
 
-@pytest.mark.parametrize("target", ["litert", "micro", "portable"])
+@pytest.mark.parametrize("target", ["litert-cpu", "micro", "portable"])
 @pytest.mark.parametrize("kind", ["float", "int8-pc", "int16-pc", "weight-only"])
 def test_no_false_alarms(kind, target):
     assert faults(nets.convnet(kind), target_named(target)) == []
@@ -124,16 +126,72 @@ def test_advice_is_ranked_by_gain():
     assert gains[-1] > 0
 
 
-@pytest.mark.parametrize(("breaks", "words"), [(True, "(MAX_POOL_2D): this op breaks"), (False, "the ops suit")])
-def test_xnnpack_chain(breaks, words):
-    net = nets.Net()
-    padded = net.pad(net.data((1, 8, 8, 3)), [[0, 0], [1, 1], [1, 1], [0, 0]])
-    strided = Options("Conv2DOptions", {"stride_w": 2, "stride_h": 2, "padding": "VALID"})
-    x = net.op(
-        "CONV_2D", [padded, net.weights(np.ones((16, 3, 3, 3), np.float32))], [net.activation((1, 4, 4, 16))], strided
-    )
-    x = net.conv(net.pool(x) if breaks else x, pruned((16, 1, 1, 16)))
-    assert words in inspect(net.model(net.mean(x)))[-1].message
+def test_advice_offers_the_cpu_target_with_what_it_gains():
+    model = one_fc("int8-pc", block=(1, 16))
+    (offer,) = [finding for finding in inspect(model) if finding.target]
+    saved_bytes = len(to_bytes(model)) - len(to_bytes(apply(model, offer.fix, target=offer.target)))
+    assert offer.target is LITERT_CPU
+    assert offer.gain == pytest.approx(saved_bytes, abs=64)
+    assert not any(finding.target for finding in inspect(model, LITERT_CPU) + inspect(one_fc()))
+
+
+@pytest.mark.parametrize(("kind", "target"), [("hybrid", None), ("hybrid-pc", LITERT_CPU)])
+def test_advice_offers_the_lossy_hybrid_form_as_such(kind, target):
+    offer = inspect(one_fc(kind))[0]
+    assert (offer.fix.hybrid, offer.target, "round more coarsely" in offer.problem) == (True, target, True)
+
+
+@pytest.mark.parametrize(("zeros", "words"), [(0, "is not pruned"), (0.6, "(unstructured)")])
+def test_zeros_from_rounding_to_int4_are_not_taken_for_pruning(zeros, words):
+    net, rng = nets.Net("hybrid4"), np.random.default_rng(0)
+    values = rng.standard_normal((64, 256)) * (rng.random((64, 256)) >= zeros)
+    model = net.model(net.fc(net.data((1, 256)), values))
+    assert (nets.named(model, "w0").values() == 0).mean() > 0.2
+    assert words in inspect(model)[0].message
+
+
+def test_an_export_names_the_targets_that_it_loses():
+    def lost(model, target):
+        return [each.name for each, _ in lost_targets(model, apply(model, "sparse-encode", target=target))]
+
+    assert lost(one_fc(block=(1, 4)), "litert") == ["micro", "onert", "portable"]
+    assert lost(one_fc(block=(1, 4)), "litert-cpu") == ["litert", "micro", "onert", "portable"]
+    assert lost(one_fc("fp16"), "litert") == ["portable"]
+
+
+def test_onert_has_no_bias_in_transpose_conv():
+    def found(bias):
+        net = nets.Net()
+        return errors(net.model(net.transpose_conv(net.data((1, 4, 4, 8)), pruned((8, 3, 3, 8)), bias)), "onert")
+
+    assert ("with a bias" in found(True)[0].message, found(None)) == (True, [])
+
+
+def test_an_empty_sparsity_table_is_refused_until_densify_removes_it():
+    model = nets.changed(one_fc(), "w0", sparsity=Sparsity((), (), ()))
+    with pytest.raises(ValueError, match="parsity"):
+        litert(model)
+    (finding,) = errors(model)
+    assert_close(one_fc(), apply(model, finding.fix), 0)
+    assert errors(model, "micro") == []
+
+
+def test_a_blockwise_scale_of_zero_is_mended_without_changing_a_weight():
+    net, rng = nets.Net(), np.random.default_rng(0)
+    grid = rng.uniform(0.01, 0.1, (8, 2)).astype(np.float16)
+    grid[::2, 0] = 0
+    scales = net.constant("scales", grid)
+    details = QuantizationDetails("BlockwiseQuantization", {"block_size": 32}, scales.id)
+    stored = rng.integers(-7, 8, (8, 64)).astype(np.int8)
+    w = net.constant("w", stored, DType.INT4, quantization=Quantization(details=details))
+    model = net.model(net.fc(net.data((1, 64)), w))
+    with pytest.raises(RuntimeError):
+        litert(model)
+    (finding,) = errors(model)
+    result = apply(model, finding.fix)
+    assert errors(result) == []
+    assert np.array_equal(litert(model, xnnpack=False), litert(result, xnnpack=False))
+    assert np.allclose(litert(result), litert(result, xnnpack=False), atol=0.05)
 
 
 @each_shared("cases/sparse/broken/*.tflite")
@@ -150,6 +208,6 @@ def test_only_merged_state_is_an_error(path):
 def test_no_error_on_a_corpus_model_that_litert_runs(path):
     manifest = json.loads((path.parent / "manifest.json").read_text())
     models = manifest if isinstance(manifest, list) else manifest["models"]
-    found = inspect(read(path), LITERT)
+    found = inspect(read(path), LITERT_CPU)
     runs = next(entry["litert_invokes"] for entry in models if entry["file"] == path.name)
     assert not runs or "error" not in [finding.severity for finding in found]

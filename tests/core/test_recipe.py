@@ -7,9 +7,9 @@ from sparsescope.passes import PASSES, Prune, SparseEncode, parse_pass, spec_of
 from sparsescope.passes.base import selector
 from sparsescope.recipe import Recipe, Step
 from sparsescope.sparse import Block
-from sparsescope.targets import MICRO
+from sparsescope.targets import LITERT, LITERT_CPU, MICRO
 from tests import nets
-from tests.support import records
+from tests.support import apply, records
 
 # As format version 1 was released. It must open, whole, for ever.
 VERSION_1 = """{"version": 1, "target": "micro", "passes": [
@@ -26,10 +26,25 @@ def test_version_1_opens_whole_and_saves_again(tmp_path):
     recipe = Recipe.from_json(VERSION_1)
     assert recipe.target is MICRO
     assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("a,b",)), enabled=False)
-    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("w*",))
+    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("w*",), hybrid=True)
     assert len(recipe.steps) == 9
     recipe.save(tmp_path / "r.json")
     assert Recipe.load(tmp_path / "r.json") == recipe
+
+
+@pytest.mark.parametrize(
+    ("version", "target", "expected"),
+    [
+        (1, {"target": "litert"}, Recipe((Step(SparseEncode(hybrid=True), False),), LITERT_CPU)),
+        (1, {}, Recipe((Step(SparseEncode(hybrid=True), False),))),
+        (2, {"target": "litert"}, Recipe((Step(SparseEncode(), False),), LITERT)),
+    ],
+)
+def test_version_1_keeps_its_meaning_and_version_2_is_written(version, target, expected):
+    document = {"version": version, **target, "passes": [{"name": "sparse-encode", "enabled": False}]}
+    assert Recipe.from_json(json.dumps(document)) == expected
+    assert json.loads(expected.to_json())["version"] == 2
+    assert Recipe.from_json(expected.to_json()) == expected
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -42,7 +57,8 @@ def test_recipes_as_windows_editors_save_them(tmp_path, encoding):
     ("document", "words"),
     [
         ({"passes": []}, "lacks the key 'version'"),
-        ({"version": 2, "steps": 1}, "version: 2 is newer"),
+        ({"version": 3, "steps": 1}, "version: 3 is newer"),
+        ({"version": 0, "passes": []}, "version: must be from 1"),
         ({"version": 1, "pases": []}, "unknown key 'pases'; did you mean passes"),
         ({"version": 1, "passes": [], "target": "gpu"}, "target: there is no target 'gpu'"),
         ({"version": 1, "passes": [{"name": "prun"}]}, r"passes\[0\].name: .*did you mean prune"),
@@ -86,3 +102,24 @@ def test_a_selector_names_one_tensor_whatever_it_is_called(name):
     tensor = model.subgraphs[0].tensors[1]
     found = records(model, parse_pass(spec_of(SparseEncode(skip=(selector(model, tensor),)))))
     assert [record.applied for record in found] == [False, True, True]
+
+
+@pytest.mark.parametrize("option", ["only", "skip"])
+def test_a_glob_that_matches_nothing_is_an_error_that_offers_names(option):
+    model = nets.changed(nets.mlp(), "w1", name="dense_2/kernel")
+    for glob in ("dense_2", "dense2/*"):
+        with pytest.raises(
+            PassError, match=f"prune: {option}=dense.* matches no tensor; the nearest names are dense_2/k"
+        ):
+            apply(model, f"prune:{option}=w0,{option}={glob}")
+
+
+@pytest.mark.parametrize("name", ["w1", "b1", "y2"])
+@pytest.mark.parametrize("earlier", [(), ("sparse-encode",)])
+def test_a_layer_goes_by_the_names_of_its_weights_its_bias_and_its_result(name, earlier):
+    found = records(apply(nets.mlp(), *earlier), f"prune:sparsity=0.9,skip={name}")
+    assert [record.subject for record in found if not record.applied] == ["w1"]
+
+
+def test_a_glob_may_name_a_tensor_that_an_earlier_pass_removed():
+    assert "DEQUANTIZE" not in nets.kinds(apply(nets.mlp("fp16"), "fold-dequantize", "prune:skip=w0_float"))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
@@ -104,12 +105,24 @@ def test_thumbnails_mark_the_best_and_a_click_encodes_that_way(user):
     buttons = {button.text(): button for button in user.heat.strip.buttons if button.isVisible()}
     assert "4x4 blocks" in user.heat.pattern.text()
     assert [name for name, button in buttons.items() if button.thumbnail.config.is_best] == ["4x4"]
-    assert [name for name, button in buttons.items() if not button.thumbnail.config.why_no_kernel] == ["1x4"]
+    assert [name for name, button in buttons.items() if button.thumbnail.config.kernel_target] == ["1x4"]
     for name in ("4x4", "1x4"):
         promised = buttons[name].thumbnail.config.stats.encoded_bytes
         user.click(buttons[name])
         assert user.specs == [f"sparse-encode:block={name},only=w0"]
         assert nets.named(user.document.scene.after.model, "w0").stored_bytes == promised
+
+
+@pytest.mark.parametrize(("kind", "options"), [("float", "block=1x4"), ("hybrid-pc", "block=1x16,hybrid=true")])
+def test_the_kernel_of_the_cpu_target_is_one_click_away(user, kind, options):
+    user.open(nets.one_fc(kind, block=(1, 16)))
+    assert ("lossy" in user.heat.strip.switch.text()) == (kind != "float")
+    user.click(user.heat.strip.switch)
+    assert (user.document.target.name, user.specs) == ("litert-cpu", [f"sparse-encode:{options},only=w0"])
+    assert nets.kinds(user.document.scene.after.model) == ["FULLY_CONNECTED"]
+    assert not user.heat.strip.switch.isVisible()
+    user.press("Ctrl+Z")
+    assert (user.document.target.name, user.specs) == ("litert", [])
 
 
 def test_a_thumbnail_that_is_not_safe_says_why_and_adds_nothing(user):

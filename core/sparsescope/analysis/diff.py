@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sparsescope.errors import TensorError
-from sparsescope.model import Model, Op, Tensor
+from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model.biases import bias_place
 from sparsescope.model.graph import TensorIds
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.progress import checkpoint
@@ -85,20 +86,25 @@ def _same_op(a: Op, b: Op) -> bool:
 
 def first_changed_weight(before: Model, after: Model) -> Weight | None:
     """A constant that an op of both models sees with other values afterwards, however it is stored."""
-    old_weights, new_weights = weights_of(before), weights_of(after)
     compared = set()
     for op in after.ops.values():
         checkpoint()
         if op.id not in before.ops:
             continue
         for slot in range(len(op.inputs)):
-            old, new = old_weights.of(before.ops[op.id], slot), new_weights.of(op, slot)
+            old, new = _seen(before, before.ops[op.id], slot), _seen(after, op, slot)
             if old is None or (new and (old.id, new.id) in compared):
                 continue
             if new is None or not _same_values(old, new):
                 return old
             compared.add((old.id, new.id))
     return None
+
+
+def _seen(model: Model, op: Op, slot: int) -> Weight | None:
+    """The constant in an op's slot, following the bias of an FC to the ADD that holds it."""
+    is_bias = op.kind == ops.FULLY_CONNECTED and slot == ops.FILTER_OPS[op.kind].bias
+    return weights_of(model).of(*(bias_place(model, op) if is_bias else (op, slot)))
 
 
 def _same_values(a: Weight, b: Weight) -> bool:

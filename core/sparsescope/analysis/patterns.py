@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sparsescope.analysis.zeros import PRUNED_FROM, count_zeros, matrix_of, remembered
-from sparsescope.model.weights import Weight
+from sparsescope.model.weights import Numbers, Weight
 from sparsescope.sparse.layout import UNBLOCKED, Block, Mask
 from sparsescope.sparse.sizing import Occupancy
 
@@ -37,7 +37,17 @@ def _detect(weight: Weight) -> Pattern:
     if not mask.any():
         mask = matrix.nonzero()
     found = _channels(mask, weight.tensor.shape[-1]) or _n_of_m(mask) or _blocks(mask)
+    if found is None and _comes_from_rounding(matrix.part(slice(rows))):
+        return Pattern("dense", "not pruned: its zeros come from rounding")
     return found or Pattern("unstructured", "unstructured")
+
+
+def _comes_from_rounding(numbers: Numbers) -> bool:
+    """Pruning piles weights up at zero, while rounding leaves about as many at each step next to it."""
+    if numbers.stored.dtype.kind not in "iu":
+        return False
+    steps = np.abs(numbers.stored.astype(np.int32) - (0 if numbers.zero is None else numbers.zero))
+    return bool(np.count_nonzero(steps == 0) <= np.count_nonzero(steps == 1) and steps.max() > 1)
 
 
 def _explains(kept: int, mask: Mask, filled: int) -> bool:

@@ -1,26 +1,30 @@
 """Why each layer is not smaller or faster, and what would change that."""
 
 from sparsescope.analysis.patterns import Pattern, detect_pattern
-from sparsescope.analysis.zeros import PRUNED_FROM, WeightSummary, block_stats, summaries
+from sparsescope.analysis.zeros import WeightSummary, block_stats, summaries
 from sparsescope.errors import PassError, TensorError
 from sparsescope.findings.finding import Finding
 from sparsescope.findings.shapes import folding_advice
-from sparsescope.findings.sparse_chain import chain_advice
+from sparsescope.findings.sparse_chain import chain_advice, sparse_on_arm
+from sparsescope.findings.trade_offs import FEWEST_BYTES, plans_for, trade_offs
 from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
 from sparsescope.passes import Record, SparseEncode, TrimChannels
-from sparsescope.passes.sparse_plan import Plan, plan_model
+from sparsescope.passes.sparse_plan import Plan
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
 from sparsescope.text import percent, shorten, size
 
-# Below this, a layer's zeros are not worth a line of the user's attention.
-_FEWEST_ZERO_BYTES = 256
 _IN_BLOCKS = 0.8
+_ON_ARM = "Behind DENSIFY it is also faster on Arm, where XNNPACK skips its zeros."
+_NOT_PRUNED = (
+    "this model is not pruned, so sparsity has nothing to give it. If you expected zeros here, "
+    "check that the pruning masks were applied before the model was converted"
+)
 
 
 def advice(model: Model, target: Target) -> list[Finding]:
-    """A finding per layer that could gain or whose zeros go to waste, with the largest gain first."""
+    """What decides the model's speed on Arm, then each layer that could gain or wastes its zeros, by gain."""
     return _sparsity_advice(model, target) + folding_advice(model)
 
 
@@ -31,36 +35,33 @@ def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
         return []
     try:
         trims = {record.tensor: record for record in TrimChannels().run(model, target).records}
-        encoder = SparseEncode()
-        plans = {w.id: plan for plan in plan_model(encoder.start(model, target), encoder) for w in plan.weights[:1]}
+        usual = plans_for(model, target, SparseEncode())
+        beyond = trade_offs(model, target, usual)
     except (PassError, TensorError):
         return []
-    ranked = []
+    plans, on_arm = {plan.weights[0].id: plan for plan in usual}, sparse_on_arm(model, target)
+    ranked = [(finding.gain, 0, finding) for finding in beyond]
     for summary in filters:
         checkpoint()
         weight = summary.weight
-        if finding := _layer_advice(model, target, summary, trims.get(weight.id), plans.get(weight.id)):
+        if finding := _layer_advice(model, target, summary, trims.get(weight.id), plans.get(weight.id), on_arm):
             ranked.append((finding.gain, summary.zero_bytes, finding))
     findings = [finding for *_, finding in sorted(ranked, key=lambda entry: entry[:2], reverse=True)]
-    if not findings and (most := max(summary.sparsity for summary in filters)) < PRUNED_FROM:
-        problem = (
-            f"no layer has more than {percent(most)} zeros, so sparsity has nothing more to give. If you expected "
-            "zeros here, check that the pruning masks were applied before the model was converted"
-        )
-        return [Finding("advice", "", problem)]
-    return findings + chain_advice(model, target)
+    if not findings and all(detect_pattern(summary.weight).kind == "dense" for summary in filters):
+        return [Finding("advice", "", _NOT_PRUNED)]
+    return chain_advice(model, target) + findings
 
 
 def _layer_advice(
-    model: Model, target: Target, summary: WeightSummary, trim: Record | None, plan: Plan | None
+    model: Model, target: Target, summary: WeightSummary, trim: Record | None, plan: Plan | None, on_arm: set[int]
 ) -> Finding | None:
     weight = summary.weight
     trimmed = trim.bytes_before - trim.bytes_after if trim and trim.applied else 0
     encoded = plan.gain if plan and plan.form and not plan.is_mend else 0
-    is_pruned = summary.is_pruned and summary.zero_bytes >= _FEWEST_ZERO_BYTES
-    if not is_pruned and max(trimmed, encoded) < _FEWEST_ZERO_BYTES:
-        return None
     pattern = detect_pattern(weight)
+    is_pruned = summary.is_pruned and summary.zero_bytes >= FEWEST_BYTES and pattern.kind != "dense"
+    if not is_pruned and max(trimmed, encoded) < FEWEST_BYTES:
+        return None
     sentences = [f"{percent(summary.sparsity)} zeros ({pattern.label})."] if is_pruned else []
     if trim and trimmed > 0:
         sentences.append(
@@ -75,7 +76,8 @@ def _layer_advice(
     # Trimming also saves time, so encoding must save clearly more to be the better first step.
     prefers_encoding = encoded > max(0, 1.2 * trimmed)
     if trimmed <= 0 or prefers_encoding:
-        sentences.append(_speed(model, target, summary, pattern))
+        is_chained = any(use.op.id in on_arm for use in weight.uses)
+        sentences.append(_ON_ARM if is_chained else _speed(model, target, summary, pattern))
     fix = SparseEncode() if prefers_encoding else TrimChannels() if trimmed > 0 else None
     readers = tuple(use.op.id for use in weight.uses)
     place = shorten(weight.tensor.label)
@@ -86,13 +88,13 @@ def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Patter
     weight = summary.weight
     use = next(use for use in weight.uses if use.is_filter)
     channels = "prune whole channels, and trim them"
-    if not target.kernels:
+    if not target.loosest.kernels:
         return f"It is no faster, since there is no sparse kernel in {target.title}; {channels}."
     if use.op.kind != ops.FULLY_CONNECTED:
         return f"It is no faster, since {use.op.kind} multiplies zeros like any other value; {channels}."
     if use.passes("DEQUANTIZE"):
         return "It is no faster, since weights behind DEQUANTIZE never reach a sparse kernel; use float32 or int8."
-    kernel = target.preferred_kernel(model, use.op)
+    kernel = target.loosest.preferred_kernel(model, use.op)
     if kernel is None or weight.tensor.has_zero_point:
         return f"It is no faster, since {target.title} has no sparse kernel for these types; {channels}."
     if not kernel.block.divides(weight.tensor.shape):
@@ -104,7 +106,8 @@ def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Patter
             f"It is no faster, since it was pruned {how} and the kernel skips only empty {kernel.block} blocks "
             f"({percent(stats.empty_share)} here); retrain with {kernel.block} blocks."
         )
-    return _kernel_verdict(model, weight, stats.empty_share, kernel.pays_from)
+    verdict = _kernel_verdict(model, weight, stats.empty_share, kernel.pays_from)
+    return f"Only the target {target.relaxed} has a sparse kernel for it. {verdict}" if target.relaxed else verdict
 
 
 def _kernel_verdict(model: Model, weight: Weight, empty: float, pays_from: float | None) -> str:

@@ -1,9 +1,11 @@
 """Errors and warnings: what a target will refuse or get wrong."""
 
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 
 from sparsescope.analysis.zeros import summaries
+from sparsescope.errors import TensorError
 from sparsescope.findings.finding import Finding, Severity
 from sparsescope.findings.shapes import with_shape_faults
 from sparsescope.formats.schema import SCHEMAS
@@ -17,13 +19,16 @@ from sparsescope.passes import (
     Pass,
     SparseEncode,
     SplitState,
+    TrimChannels,
     Unshuffle,
 )
 from sparsescope.progress import checkpoint
-from sparsescope.targets import TARGETS, Fault, Harm, Target
+from sparsescope.targets import ARM, TARGETS, Fault, Harm, Target, gpu
 from sparsescope.targets.kernels import kernel_fault
 from sparsescope.targets.rules import form, row_fault
-from sparsescope.targets.sparse_reading import sparse_fault
+from sparsescope.targets.sparse_chains import wrong_chains
+from sparsescope.targets.sparse_reading import sparse_faults
+from sparsescope.targets.xnnpack import refuses_scales
 
 
 def faults(model: Model, target: Target) -> list[Finding]:
@@ -66,7 +71,9 @@ class _Inspection:
             tensor = summary.weight.tensor
             if summary.is_damaged:
                 self._add("error", f"tensor {tensor.label} is damaged: {summary.problem}", tensor=tensor)
-            elif tensor.is_sparse:
+                continue
+            self._check_weight(summary.weight)
+            if tensor.is_sparse:
                 self._check_sparse(summary.weight)
         for op in self._model.ops.values():
             checkpoint()
@@ -74,6 +81,7 @@ class _Inspection:
                 self._check_types(op)
                 self._check_shuffle(op)
         self._check_state()
+        self._check_chains()
         findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
         findings = with_shape_faults(self._model, self._target, findings)
         return sorted(findings, key=lambda finding: finding.severity != "error")
@@ -97,7 +105,7 @@ class _Inspection:
 
     def _harm(self, fault: Fault, op: Op | None, tensor: Tensor | None = None, fix: Pass | None = None) -> None:
         severity: Severity = "warning" if fault.harm is Harm.RISKY else "error"
-        problem = f"{fault.why}, so it {fault.harm.value}"
+        problem = f"{fault.why}, so it {fault.harm.value}{' there' if fault.backend else ''}"
         self._add(severity, problem, op, tensor, fix, fault.harm is Harm.WRONG, fault.backend)
 
     def _check_file(self) -> None:
@@ -164,6 +172,8 @@ class _Inspection:
             self._harm(Fault(harm, why), op, weight.tensor if weight else None, FoldDequantize() if weight else None)
         if not target.has_grouped_convolution and ops.is_grouped(model, op):
             self._harm(Fault(Harm.WRONG, f"grouped convolution is not supported by {target.title}"), op)
+        if not target.has_transpose_conv_bias and op.kind == "TRANSPOSE_CONV" and op.input(3) is not None:
+            self._harm(Fault(Harm.FAILS, f"TRANSPOSE_CONV with a bias is not supported by {target.title}"), op)
         weights = model.operand(op, ops.FILTER_SLOT)
         if weights is None or not ops.is_hybrid(model, op):
             return
@@ -197,25 +207,50 @@ class _Inspection:
                 weights,
             )
 
+    def _check_weight(self, weight: Weight) -> None:
+        target, tensor = self._target, weight.tensor
+        reader = weight.uses[0].op if weight.uses else None
+        if target.has_strict_loader and tensor.sparsity is not None and not tensor.is_sparse:
+            self._harm(Fault(Harm.FAILS, "LiteRT refuses a sparsity table with no levels"), reader, tensor, Densify())
+        with suppress(TensorError):  # damaged scales have a finding of their own
+            if target.has_xnnpack and refuses_scales(weight):
+                why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
+                self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
+        for use in weight.uses:
+            if target.has_gpu and use.passes("DEQUANTIZE") and (fault := gpu.dequantized_fault(tensor, use)):
+                self._harm(fault, use.op, tensor, FoldDequantize())
+
+    def _check_chains(self) -> None:
+        for chain in wrong_chains(self._model) if self._target.has_xnnpack else ():
+            why = "XNNPACK on Arm runs a chain of sparse convolutions up to here, and leaves its data reordered"
+            self._harm(Fault(Harm.WRONG, why, ARM), chain.breaker, fix=SparseEncode())
+
     def _check_sparse(self, weight: Weight) -> None:
         tensor = weight.tensor
         outputs = self._model.subgraphs[weight.subgraph].outputs
         if any(held in outputs for held in (tensor.id, *(op.output for op in takewhile(_is_no_detour, weight.chain)))):
             fault = Fault(Harm.WRONG, f"the sparse tensor {tensor.label} is an output of the graph")
             self._harm(fault, None, tensor, Densify())
+        can_recode = self._target.has_densify and weight.is_filter and tensor.dtype in SPARSE_TYPES
         for use in weight.uses:
-            reader = use.reader
-            if fault_of_use := sparse_fault(self._model, self._target, tensor, use):
-                can_recode = self._target.has_densify and weight.is_filter and tensor.dtype in SPARSE_TYPES
-                culprit = use.op if reader.kind == "DENSIFY" else reader
-                self._harm(fault_of_use, culprit, tensor, SparseEncode() if can_recode else Densify())
-            elif (
-                reader.kind == ops.FULLY_CONNECTED
-                and reader.version != ops.SPARSE_FC_VERSION
-                and self._target.has_densify
-            ):
-                problem = "a sparse FULLY_CONNECTED whose version is not 8 is wrong under XNNPACK in LiteRT 1.2"
-                self._add("warning", problem, reader, tensor, Densify())
+            culprit = use.op if use.reader.kind == "DENSIFY" else use.reader
+            found = sparse_faults(self._model, self._target, tensor, use)
+            for fault in found:
+                # The sparse form that mends NO_DETOUR is several times slower on CPUs, and the dense one is not.
+                fix = SparseEncode() if can_recode and fault is not gpu.NO_DETOUR else Densify()
+                self._harm(fault, culprit, tensor, fix)
+            if all(fault.backend for fault in found):
+                self._check_old_releases(use.reader, tensor)
+
+    def _check_old_releases(self, reader: Op, tensor: Tensor) -> None:
+        if reader.kind != ops.FULLY_CONNECTED or not self._target.has_xnnpack:
+            return
+        if reader.version != ops.SPARSE_FC_VERSION:
+            problem = "a sparse FULLY_CONNECTED whose version is not 8 is wrong under XNNPACK in LiteRT 1.2"
+            self._add("warning", problem, reader, tensor, Densify())
+        if ops.reads_sparse_scales(self._model, reader):
+            problem = "a sparse FULLY_CONNECTED with per-channel weights is wrong before TensorFlow Lite 2.16"
+            self._add("warning", problem, reader, tensor, Densify())
 
     def _check_state(self) -> None:
         for tensor_id, users in ops.state_users(self._model).items():

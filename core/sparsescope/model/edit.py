@@ -1,11 +1,13 @@
 """Collects changes to a model, and makes the new model that shares everything else with the old."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from sparsescope.model.graph import Model, Op, Options, Subgraph
+from sparsescope.model.kinds import needed_version
 from sparsescope.model.metadata import carry_over
 from sparsescope.model.tensor import Tensor
 from sparsescope.model.weights import weights_of
@@ -41,9 +43,6 @@ class Edit:
     def set_input(self, op: Op, slot: int, tensor: Tensor) -> None:
         self.set_op(self.op(op.id).with_input(slot, tensor.id))
 
-    def set_version(self, op: Op, version: int) -> None:
-        self.set_op(replace(self.op(op.id), version=version))
-
     def add_tensor(self, beside: Op, like: Tensor, name: str, **changes: Any) -> Tensor:
         """A copy of `like` in the subgraph of an op, with a new id and a name that no other tensor has."""
         if self._names is None:
@@ -61,15 +60,14 @@ class Edit:
         self,
         beside: Op,
         kind: str,
-        source: Tensor,
+        sources: Sequence[Tensor],
         result: Tensor,
         *,
         options: Options | None = None,
-        version: int = 1,
         after: bool = False,
     ) -> None:
-        """An op of one input and one output, just before (or after) an op of the model."""
-        op = Op(next(self._ids), kind, (source.id,), (result.id,), options, version)
+        """An op of one output, just before (or after) an op of the model."""
+        op = Op(next(self._ids), kind, tuple(source.id for source in sources), (result.id,), options)
         self._ops[op.id] = op
         (self._after if after else self._before)[beside.id].append(op.id)
 
@@ -81,8 +79,28 @@ class Edit:
         if not (self._tensors or self._ops or self._removed):
             return self.model
         graphs = tuple(self._subgraph(number, graph) for number, graph in enumerate(self.model.subgraphs))
-        model, self.dropped_metadata = carry_over(self.model, replace(self.model, subgraphs=graphs, op_codes=()))
+        changed = self._with_true_versions(replace(self.model, subgraphs=graphs, op_codes=()))
+        model, self.dropped_metadata = carry_over(self.model, changed)
         return model
+
+    def _with_true_versions(self, model: Model) -> Model:
+        """Gives each op that the changes touched the version that it now needs."""
+        touched = (
+            op
+            for op in model.ops.values()
+            if op.id in self._ops or any(tensor in self._tensors for tensor in op.inputs + op.outputs)
+        )
+        versions = {op.id: version for op in touched if (version := needed_version(model, op)) != op.version}
+        if not versions:
+            return model
+        # A converter gives all ops of a kind the highest version among them, whose reason may now be gone.
+        stale = {self.model.ops[op_id].code for op_id in versions if op_id in self.model.ops}
+        versions |= {op.id: needed_version(model, op) for op in model.ops.values() if op.code in stale}
+
+        def renewed(op: Op) -> Op:
+            return op if versions.get(op.id, op.version) == op.version else replace(op, version=versions[op.id])
+
+        return replace(model, subgraphs=tuple(replace(g, ops=tuple(map(renewed, g.ops))) for g in model.subgraphs))
 
     def _subgraph(self, number: int, graph: Subgraph) -> Subgraph:
         op_ids = [

@@ -10,10 +10,11 @@ import numpy as np
 from sparsescope.errors import PassError
 from sparsescope.model import ops
 from sparsescope.model.graph import Metadata, Model, Op
+from sparsescope.model.kinds import Release, first_release
 from sparsescope.model.tensor import Buffer
 
 ARENA_PLAN = "OfflineMemoryAllocation"
-_RUNTIME_FOR_DEQUANTIZE = {5: (2, 7, 0), 6: (2, 18, 0)}
+_SPARSE_SCALES_RELEASE = (2, 16, 0)
 
 # Each gives an entry's new bytes, or None if the entry no longer holds.
 _Updater = Callable[[bytes, Model, Model], bytes | None]
@@ -42,17 +43,18 @@ def carry_over(before: Model, after: Model) -> tuple[Model, list[str]]:
 
 
 def _runtime_version(data: bytes, before: Model, after: Model) -> bytes:
+    """It falls only if the first release of everything in the model is known."""
     current = tuple(int(part) for part in re.findall(rb"\d{1,9}", data)[:3])
-    needed = max((_runtime_for(op) for op in after.ops.values()), default=())
-    return data if needed <= current else ".".join(map(str, needed)).encode().ljust(16, b"\0")
+    releases = [_release_for(after, op) for op in after.ops.values() if op.kind != "CUSTOM"]
+    is_known = all(releases) and not any(tensor.quantization_details for tensor in after.tensors.values())
+    needed = max(filter(None, releases), default=current)
+    if needed == current or (needed < current and not is_known):
+        return data
+    return ".".join(map(str, needed)).encode().ljust(16, b"\0")
 
 
-def _runtime_for(op: Op) -> tuple[int, ...]:
-    if op.kind == "DENSIFY":
-        return (2, 2, 0)
-    if op.kind == ops.FULLY_CONNECTED and op.version == ops.SPARSE_FC_VERSION:
-        return (2, 3, 0)
-    return _RUNTIME_FOR_DEQUANTIZE.get(op.version, ()) if op.kind == "DEQUANTIZE" else ()
+def _release_for(model: Model, op: Op) -> Release | None:
+    return _SPARSE_SCALES_RELEASE if ops.reads_sparse_scales(model, op) else first_release(op)
 
 
 def _same_ops(before: Model, after: Model) -> bool:

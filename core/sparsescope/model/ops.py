@@ -1,4 +1,4 @@
-"""What particular ops mean: where their weights and state are, and which versions they need."""
+"""What particular ops mean: where their weights and state are."""
 
 import math
 from collections.abc import Iterator
@@ -96,6 +96,12 @@ def is_hybrid(model: Model, op: Op) -> bool:
     return any(t.is_quantized for t in tensors) and any(t.dtype.is_float for t in tensors)
 
 
+def reads_sparse_scales(model: Model, op: Op) -> bool:
+    """Whether an FC reads sparse per-channel weights directly, which releases before 2.16 get wrong."""
+    weights = model.operand(op, FILTER_SLOT) if op.kind == FULLY_CONNECTED else None
+    return weights is not None and weights.is_sparse and weights.scale_count > 1
+
+
 def is_grouped(model: Model, op: Op) -> bool:
     if op.kind != "CONV_2D":
         return False
@@ -120,47 +126,3 @@ def input_rows(model: Model, op: Op) -> tuple[int, bool]:
     if data is None or weights is None or not data.shape or not weights.shape or weights.shape[-1] < 1:
         return 0, True
     return math.prod(data.shape) // weights.shape[-1], min(data.dynamic_shape) < 0
-
-
-def dequantize_version(source: Tensor) -> int:
-    if source.dtype is DType.INT8:
-        return 5 if source.scale_count > 1 else 2
-    versions = {DType.FLOAT16: 3, DType.INT16: 3, DType.INT4: 6, DType.INT2: 7, DType.UINT4: 8}
-    return versions.get(source.dtype, 1)
-
-
-def quantize_version(result: Tensor) -> int:
-    return 3 if result.scale_count > 1 else 2 if result.dtype is DType.INT16 else 1
-
-
-def float_version(model: Model, op: Op) -> int:
-    """The version that a filter op needs with dense float32 operands."""
-    if op.kind == FULLY_CONNECTED:
-        return 6 if len(op.inputs) == 2 else 5 if op.option("keep_num_dims") else 1
-    if op.kind == "CONV_2D":
-        return 6 if is_grouped(model, op) else 1
-    if op.kind == "DEPTHWISE_CONV_2D":
-        return 1 if op.option("dilation_w_factor", 1) == op.option("dilation_h_factor", 1) == 1 else 2
-    if op.kind == "TRANSPOSE_CONV":
-        if op.option("fused_activation_function", "NONE") != "NONE":
-            return 4
-        return 3 if op.input(3) is not None else 1
-    return 1
-
-
-def dense_fc_version(model: Model, op: Op) -> int:
-    """The version that an FC needs with dense, unshuffled weights."""
-    data, weights = model.operand(op, 0), model.operand(op, FILTER_SLOT)
-    if data is None or weights is None:
-        return 1
-    if data.dtype is DType.INT16:
-        return 11 if op.option("quantized_bias_type", "FLOAT32") != "FLOAT32" else 7
-    if data.dtype is DType.FLOAT32 and weights.dtype is DType.INT8:
-        if weights.scale_count > 1:
-            return 12
-        if op.option("asymmetric_quantize_inputs"):
-            return 9
-    if weights.dtype is DType.INT4:
-        return 10
-    by_type = 1 if weights.dtype is not DType.INT8 else 4 if data.dtype is DType.INT8 else 3
-    return max(by_type, float_version(model, op))

@@ -11,11 +11,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from sparsescope.errors import PassError, TensorError
 from sparsescope.model import Model, Op, Tensor
+from sparsescope.model.biases import bias_place
 from sparsescope.model.edit import Edit
 from sparsescope.model.graph import FileFormat
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight, weights_of
+from sparsescope.passes.chain_guard import defuse
 from sparsescope.progress import checkpoint
 from sparsescope.targets import LITERT, Target, target_named
+from sparsescope.targets.sparse_chains import wrong_chains
 from sparsescope.text import size
 
 LEFT_OUT = "left out by only= or skip="
@@ -72,7 +75,7 @@ def selector(model: Model, tensor: Tensor) -> str:
     return tensor.aliases(model.places[tensor.id][0])[-1]
 
 
-class _Globs:
+class Globs:
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self._exact = set(patterns)
         wild = [fnmatch.translate(pattern) for pattern in patterns if glob.has_magic(pattern)]
@@ -93,10 +96,10 @@ class Job:
         self.weights = weights_of(model)
         self.edit = Edit(model)
         self.records: list[Record] = []
-        self._only = _Globs(step.only) if step.only else None
-        self._skip = _Globs(step.skip) if step.skip else None
+        self._only = Globs(step.only) if step.only else None
+        self._skip = Globs(step.skip) if step.skip else None
         # What the changes do to the outputs. It starts as the pass's usual effect.
-        self.effect = step.effect
+        self.effect = self._usual_effect = step.effect
 
     def changes_rounding(self) -> None:
         """Says that some op now rounds in another way, so that the outputs are only close."""
@@ -112,7 +115,16 @@ class Job:
         return self._only is None or any(self._only.match(*item) for item in named)
 
     def selects_weight(self, weight: Weight) -> bool:
-        return self.selects(weight.tensor, *map(self.model.result, weight.chain))
+        """A filter also goes by the names of its layer's bias and result."""
+        if self._only is None and self._skip is None:
+            return True
+        model = self.model
+        names = [weight.tensor, *map(model.result, weight.chain)]
+        for use in weight.uses:
+            if use.is_filter:
+                op, slot = bias_place(model, use.op)
+                names += [model.result(use.op), model.result(op), model.operand(op, slot)]
+        return self.selects(*names)
 
     def applied(self, tensor: Tensor, reason: str, *, op: Op | None = None, after: int | None = None) -> None:
         """`after` defaults to what the tensor now takes in the edit."""
@@ -125,9 +137,36 @@ class Job:
     def note(self, subject: str, reason: str, *, applied: bool = False) -> None:
         self.records.append(Record(subject, applied, reason))
 
+    def finish(self) -> Model:
+        model = self.edit.finish()
+        self._note_dropped(self.edit)
+        return model
+
+    def guard_chains(self, model: Model) -> Model:
+        """Any change to a model with DENSIFY can tip it into a sparse chain that is wrong on Arm."""
+        if not self.target.has_xnnpack:
+            return model
+        edit = Edit(model)
+        for chain in wrong_chains(model):
+            assert chain.breaker is not None
+            defuse(edit, chain)
+            reason = (
+                "split in two, so that XNNPACK on Arm starts no sparse chain here: "
+                f"{model.op_label(chain.breaker)} breaks the chain, which would give wrong numbers"
+            )
+            self.note(model.op_label(chain.pads[0]), reason, applied=True)
+        guarded = edit.finish()
+        self._note_dropped(edit)
+        return guarded
+
+    def _note_dropped(self, edit: Edit) -> None:
+        for name in edit.dropped_metadata:
+            self.note(name, "dropped, because the plan no longer holds for the changed tensors", applied=True)
+
     def take_back(self, reason: str) -> None:
         """Undo every change, and mark each record that claimed one as skipped."""
         self.edit = Edit(self.model)
+        self.effect = self._usual_effect
         self.records = [
             record._replace(applied=False, reason=reason, bytes_after=record.bytes_before) if record.applied else record
             for record in self.records
@@ -155,6 +194,8 @@ class Pass(ABC):
     when_idle: ClassVar[str]
     # Whether ops see the very same constants afterwards, which can be checked without a runtime.
     keeps_weights: ClassVar[bool] = False
+    # Whether it mends a wrong sparse chain even when it has nothing else to do.
+    mends_chains: ClassVar[bool] = False
     needs_format: ClassVar[FileFormat | None] = None
 
     only: tuple[str, ...] = option((), "Touch only tensors whose names match one of these globs")
@@ -186,9 +227,9 @@ class Pass(ABC):
             self.apply(job)
         except TensorError as error:
             raise PassError(f"{self.name}: {_name_damage(job, error)}") from error
-        result = job.edit.finish()
-        for name in job.edit.dropped_metadata:
-            job.note(name, "dropped, because the plan no longer holds for the changed tensors", applied=True)
+        result = job.finish()
+        if result is not model or self.mends_chains:
+            result = job.guard_chains(result)
         if not job.records:
             job.note("model", self.when_idle)
         return Outcome(result, tuple(job.records), Effect.LOSSLESS if result is model else job.effect)

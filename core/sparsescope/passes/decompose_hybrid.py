@@ -8,6 +8,7 @@ from sparsescope.model.weights import Weight
 from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass
 from sparsescope.passes.fold_dequantize import FloatCopies, can_fold, fold
 from sparsescope.passes.wiring import unpack
+from sparsescope.targets import Fault, gpu
 from sparsescope.targets.rules import form
 from sparsescope.targets.xnnpack import dequantized_fault
 from sparsescope.text import size
@@ -99,16 +100,17 @@ class _Decomposer:
                 reason += f" behind DEQUANTIZE, which takes {size(source.dense_bytes)} more RAM"
             else:
                 after = source.stored_bytes
-                reason += (
-                    f"; the weights are stored as float32, {size(after - subject.stored_bytes)} more in the file, "
-                    f"since {job.target.title} cannot dequantize {'sparse ' * subject.is_sparse}{form(operand)} rightly"
-                )
+                why = f"{job.target.title} cannot dequantize {'sparse ' * subject.is_sparse}{form(operand)} rightly"
+                if self._can_dequantize(operand) and (fault := self._gpu_fault(job.weights.of(op, slot))):
+                    why = job.target.explain(fault)
+                growth = size(after - subject.stored_bytes)
+                reason += f"; the weights are stored as float32, {growth} more in the file, since {why}"
         self._quantize_result(op)
         changed = edit.op(op.id)
         if changed.options:
             resets = {name: value for name, value in _FLOAT_OPTIONS.items() if name in changed.options.fields}
             changed = changed.with_options(changed.options.kind, **resets)
-        edit.set_op(replace(changed, version=ops.float_version(job.model, op)))
+        edit.set_op(changed)
         job.applied(subject, reason, op=op, after=after)
 
     def _as_float(self, op: Op, operand: Tensor, weight: Weight | None) -> Tensor:
@@ -121,20 +123,34 @@ class _Decomposer:
                 symmetric = quantization(stored.quantization.scale, axis=stored.quantization.axis)
                 stored = replace(stored, dtype=DType.INT8, quantization=symmetric)
             can_unpack = not stored.is_sparse or (job.target.has_densify and stored.dtype is DType.INT8)
-            if not can_unpack or not self._can_dequantize(stored):
+            if not can_unpack or not self._can_dequantize(stored) or self._gpu_fault(weight):
                 return self._replacing(op, weight, self._copies.of(weight), "float")
             if stored is not weight.tensor:
                 source = self._replacing(op, weight, stored, "int8")
             elif stored.is_sparse:
                 source = self._unpacked(op, weight)
         result = self._float_like(op, operand)
-        edit.add_op(op, "DEQUANTIZE", source, result, version=ops.dequantize_version(source))
+        edit.add_op(op, "DEQUANTIZE", [source], result)
         return result
+
+    def _gpu_fault(self, weight: Weight | None) -> Fault | None:
+        """What a DEQUANTIZE of these weights would do to the GPU."""
+        if weight is None or not self._job.target.has_gpu:
+            return None
+        model, tensor = self._job.model, weight.tensor
+        for use in weight.uses:
+            if use.op.id in self._chosen:
+                if fault := gpu.dequantized_fault(tensor, use):
+                    return fault
+                if tensor.is_sparse and (fault := gpu.scales_fault(model, tensor, use, detour=True)):
+                    return fault
+        return None
 
     def _unpacked(self, op: Op, weight: Weight) -> Tensor:
         """The dense form of sparse weights, for a DEQUANTIZE to read."""
         job = self._job
-        detour = any(dequantized_fault(job.model, use) for use in weight.uses if use.op.id in self._chosen)
+        uses = [use for use in weight.uses if use.op.id in self._chosen]
+        detour = job.target.has_gpu or any(dequantized_fault(job.model, use) for use in uses)
         via = next(use.via for use in weight.uses if use.op is op)
         steps = via[: 1 + detour] if len(via) > detour else ()
         return (job.model.result(steps[-1]) if steps else None) or unpack(job, weight.tensor, op, detour=detour)
@@ -166,7 +182,7 @@ class _Decomposer:
             return
         computed = self._float_like(op, result)
         edit.set_op(replace(edit.op(op.id), outputs=(computed.id, *op.outputs[1:])))
-        edit.add_op(op, "QUANTIZE", computed, result, version=ops.quantize_version(result), after=True)
+        edit.add_op(op, "QUANTIZE", [computed], result, after=True)
 
     def _fold_existing(self, weight: Weight) -> None:
         """A DEQUANTIZE that the model already had is no more usable than one that this pass would add."""

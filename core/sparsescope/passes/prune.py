@@ -10,6 +10,7 @@ import numpy as np
 from sparsescope.analysis.zeros import count_zeros
 from sparsescope.errors import PassError
 from sparsescope.model import Tensor, ops
+from sparsescope.model.biases import bias_place
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass, option
 from sparsescope.progress import parallel_map
@@ -189,7 +190,7 @@ def _silence_biases(job: Job, weight: Weight) -> None:
     filled = replace(weight, tensor=job.edit.tensor(weight.id)).numbers(scaled=False).nonzero()
     is_live = np.moveaxis(filled, _output_axis(weight), 0).reshape(filled.shape[_output_axis(weight)], -1).any(1)
     for use in weight.uses:
-        bias = job.weights.of(use.op, ops.FILTER_OPS[use.op.kind].bias) if use.is_filter else None
+        bias = job.weights.of(*bias_place(job.model, use.op)) if use.is_filter else None
         if bias and len(bias.uses) == 1 and not bias.is_exposed and bias.tensor.shape == is_live.shape:
             values = np.where(is_live, bias.values(), np.zeros(1, bias.tensor.dtype.numpy))
             job.edit.set_tensor(bias.tensor.with_values(values, bias.tensor.layout))

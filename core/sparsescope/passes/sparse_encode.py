@@ -6,7 +6,7 @@ from sparsescope.model import Tensor
 from sparsescope.passes import batch
 from sparsescope.passes.base import Effect, Job, Pass
 from sparsescope.passes.sparse_plan import Plan, Settings, plan_model
-from sparsescope.passes.wiring import Wiring, keep_only_if_smaller, store
+from sparsescope.passes.wiring import Wiring, keep_only_if_smaller, split_bias, store
 from sparsescope.progress import parallel_map
 
 
@@ -17,6 +17,7 @@ class SparseEncode(Settings, Pass):
     effect = Effect.LOSSLESS
     when_idle = "no FULLY_CONNECTED or convolution has constant weights"
     keeps_weights = True
+    mends_chains = True
 
     def apply(self, job: Job) -> None:
         plans = plan_model(job, self)
@@ -35,6 +36,8 @@ class SparseEncode(Settings, Pass):
                 job.applied(weight.tensor, plan.reason)
                 if plan.form.layout and plan.form.wiring is Wiring.DIRECT:
                     direct_readers += [use.op for use in weight.uses]
+            for op in plan.form.splits:
+                split_bias(job, op)
         if self.fix_batch:
             batch.pin(job, [op for op in direct_readers if batch.can_pin(job.model, op)])
         # A block that the user names replaces a smaller sparse form too; it only has to beat the dense one.

@@ -6,23 +6,24 @@ from typing import Literal, NamedTuple
 
 from sparsescope.analysis.encodable import encoding_obstacle, is_candidate
 from sparsescope.analysis.zeros import best_layout, block_stats, count_zeros
-from sparsescope.model import DType, Op, ops
+from sparsescope.model import Op, ops
 from sparsescope.model.weights import Weight
 from sparsescope.passes import batch
 from sparsescope.passes.base import LEFT_OUT, Job, option
-from sparsescope.passes.wiring import Wiring, wiring_of
+from sparsescope.passes.wiring import ADD_BYTES, Wiring, split_off_bias, wiring_of
 from sparsescope.progress import parallel_map
 from sparsescope.sparse.layout import UNBLOCKED, Block, Layout
 from sparsescope.sparse.sizing import table_bytes
-from sparsescope.targets import Fault
+from sparsescope.targets import Fault, gpu
 from sparsescope.targets.rules import SparseKernel
-from sparsescope.targets.sparse_reading import sparse_fault
-from sparsescope.targets.xnnpack import densify_fault
+from sparsescope.targets.sparse_reading import needs_detour, sparse_faults, unpacking_fault
+from sparsescope.targets.xnnpack import has_hybrid_use
 from sparsescope.text import percent, size
 
 _FLOAT_RATIO, _QUANTIZED_RATIO = 0.9, 0.8
 # No layout gains from fewer bytes of zeros than its own tables take.
 _FEWEST_ZERO_BYTES = 96
+_ROUNDS_COARSELY = "the hybrid op would leave XNNPACK and round its input more coarsely (hybrid=true allows that)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +60,8 @@ class Form(NamedTuple):
     layout: Layout | None
     wiring: Wiring
     bytes: int
-
-    def file_bytes(self, tensors: int) -> int:
-        return self.bytes + tensors * (self.wiring.value + (table_bytes(self.layout) if self.layout else 0))
+    # The FCs whose bias must move to an ADD.
+    splits: tuple[Op, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -85,13 +85,17 @@ class Planner:
         self._job, self._settings, self._weights = job, settings, weights
         self._weight, self._tensor = weights[0], weights[0].tensor
         self._uses = [use for weight in weights for use in weight.uses]
+        self._target = job.target
 
     def plan(self) -> Plan:
         if obstacle := self._obstacle():
             return self._leave(obstacle)
         settings, tensor = self._settings, self._tensor
         is_forced = settings.block is not None and settings.strategy == "smallest"
-        is_faulty = tensor.is_sparse and self._is_faulty()
+        if settings.keep_speed and self._is_faulty():
+            # Mending it for the GPU would slow it down on CPUs, so a model that the GPU cannot run stays one.
+            self._target = self._target.loosest
+        is_faulty = self._is_faulty()
         if tensor.is_sparse and not is_faulty and settings.strategy == "converter":
             return self._leave("it is already sparse")
         dense = Form(None, Wiring.DIRECT, tensor.dense_bytes)
@@ -115,7 +119,11 @@ class Planner:
         return Plan(self._weights, None, reason)
 
     def _file_bytes(self, form: Form) -> int:
-        return form.file_bytes(len(self._weights))
+        tables = form.wiring.value + (table_bytes(form.layout) if form.layout else 0)
+        adds = len(form.splits)
+        if form.wiring is not Wiring.DIRECT:
+            adds += sum(split_off_bias(self._job.model, use) is not None for use in self._uses)
+        return form.bytes + len(self._weights) * tables + adds * ADD_BYTES
 
     def _describe(self, form: Form) -> str:
         return form.layout.describe(self._tensor.shape) if form.layout else "dense"
@@ -124,7 +132,16 @@ class Planner:
         return f"{percent(count_zeros(self._weight) / self._tensor.elements)} zeros"
 
     def _is_current(self, form: Form) -> bool:
-        return form.layout == self._tensor.layout and all(wiring_of(w) is form.wiring for w in self._weights)
+        return form.layout == self._tensor.layout and self._is_wired(form.wiring) and not form.splits
+
+    def _is_wired(self, wiring: Wiring) -> bool:
+        return self._tensor.is_sparse and all(wiring_of(weight) is wiring for weight in self._weights)
+
+    def _would_round_coarsely(self) -> bool:
+        """Whether leaving XNNPACK would be a loss that the user has not asked for."""
+        if self._settings.hybrid or self._tensor.is_sparse:
+            return False
+        return any(has_hybrid_use(self._job.model, weight) for weight in self._weights)
 
     def _obstacle(self) -> str | None:
         target = self._job.target
@@ -136,10 +153,12 @@ class Planner:
         return encoding_obstacle(self._job.model, self._weight)
 
     def _is_faulty(self) -> bool:
-        """Whether the tensor, which is already sparse, would fail or be wrong as it is wired."""
-        model, target = self._job.model, self._job.target
+        """Whether the tensor is sparse, and would fail or be wrong as it is wired."""
+        model, target = self._job.model, self._target
+        if not self._tensor.is_sparse:
+            return False
         lacks_densify = not target.has_densify and any(use.passes("DENSIFY") for use in self._uses)
-        return lacks_densify or any(sparse_fault(model, target, self._tensor, use) for use in self._uses)
+        return lacks_densify or any(sparse_faults(model, target, self._tensor, use) for use in self._uses)
 
     def _choose(self, bar: int) -> tuple[Form | None, str]:
         """The form to take if it is under `bar` bytes, or None, with the reason."""
@@ -160,11 +179,14 @@ class Planner:
             has_not = "direct_only is set" if settings.direct_only else f"{self._job.target.title} has no DENSIFY"
             why_not_direct = why_not_direct or "only FULLY_CONNECTED has a sparse kernel"
             return direct, f"{why_not_direct}, and {has_not}"
+        wiring = self._unpacking()
+        if obstacle := self._unpacking_obstacle(wiring):
+            return None, obstacle
         packed = self._packed_layout()
         if packed is None:
             return None, f"its shape does not divide into {settings.block} blocks"
-        form = Form(packed[0], self._unpacking(), packed[1])
-        because = f" (not read directly: {why_not_direct})" if why_not_direct else ""
+        form = Form(packed[0], wiring, packed[1], self._splits())
+        because = f". It is not read directly: {why_not_direct}" if why_not_direct else ""
         return form, f"{self._zeros_phrase()}: {self._describe(form)}, {self._unpacking_cost(form)}{because}"
 
     def _direct_form(self) -> tuple[Form | None, str]:
@@ -189,12 +211,18 @@ class Planner:
                 return None, f"only {percent(stats.ratio)} of its zeros lie in empty {kernel.block} blocks"
         for use in uses:
             if fault := self._direct_fault(use.op, layout):
-                return None, fault.why
+                return None, self._target.explain(fault)
+        if self._would_round_coarsely():
+            return None, _ROUNDS_COARSELY
+        if settings.keep_speed and self._target.has_xnnpack and not self._is_wired(Wiring.DIRECT):
+            rows = max(ops.input_rows(job.model, use.op)[0] for use in uses)
+            if not kernel.pays(stats.empty_share, rows):
+                return None, f"at {percent(stats.empty_share)} empty blocks the sparse kernel is slower than XNNPACK"
         assert stats.encoded_bytes is not None
         return Form(layout, Wiring.DIRECT, stats.encoded_bytes), ""
 
     def _kernel(self, op: Op) -> SparseKernel | None:
-        model, target, block = self._job.model, self._job.target, self._settings.block
+        model, target, block = self._job.model, self._target.loosest, self._settings.block
         if block is None:
             return target.preferred_kernel(model, op)
         kernel = target.kernel_for(model, op, block)
@@ -203,9 +231,7 @@ class Planner:
     def _direct_fault(self, op: Op, layout: Layout) -> Fault | None:
         model = self._job.model
         pinned = self._settings.fix_batch and batch.can_pin(model, op)
-        return self._job.target.direct_fault(
-            model, op, layout, partial(self._weight.sparsity_in, layout), fix_batch=pinned
-        )
+        return self._target.direct_fault(model, op, layout, partial(self._weight.sparsity_in, layout), fix_batch=pinned)
 
     def _ratio_threshold(self) -> float:
         if self._settings.min_block_ratio is not None:
@@ -226,15 +252,38 @@ class Planner:
         return Layout.blocked(self._tensor.shape, stats.block), stats.encoded_bytes
 
     def _unpacking(self) -> Wiring:
-        for use in self._uses:
-            is_untried = self._tensor.dtype is DType.INT8 and not use.is_filter
-            if is_untried or densify_fault(self._job.model, use):
-                return Wiring.DETOUR
-        return Wiring.DENSIFY
+        detour = needs_detour(self._job.model, self._target, self._tensor, self._uses)
+        return Wiring.DETOUR if detour else Wiring.DENSIFY
+
+    def _unpacking_obstacle(self, wiring: Wiring) -> str | None:
+        model, target = self._job.model, self._target
+        if fault := unpacking_fault(model, target, self._tensor, self._uses):
+            return f"it cannot go behind DENSIFY: {target.explain(fault)}"
+        if wiring is not Wiring.DETOUR:
+            return None
+        if self._would_round_coarsely():
+            return _ROUNDS_COARSELY
+        if self._settings.keep_speed and not self._is_wired(wiring):
+            is_for_gpu = not needs_detour(model, target.loosest, self._tensor, self._uses)
+            elsewhere = f" (the target {target.loosest} needs none)" if is_for_gpu else ""
+            return f"it would need a RESHAPE after DENSIFY{elsewhere}, which takes the op out of XNNPACK and is slower"
+        return None
+
+    def _splits(self) -> tuple[Op, ...]:
+        return tuple(use.op for use in self._uses if self._target.has_gpu and gpu.loses_bias(self._job.model, use))
 
     def _unpacking_cost(self, form: Form) -> str:
+        model, target = self._job.model, self._target
         if form.wiring is Wiring.DETOUR:
-            return "behind DENSIFY and a RESHAPE, which keeps the op out of XNNPACK: smaller, but it can be slower"
-        if any(use.passes("DEQUANTIZE") for use in self._uses):
-            return "behind DENSIFY: a smaller file, but much slower where XNNPACK is off"
-        return "behind DENSIFY: a smaller file, but no less RAM or time"
+            cost = "behind DENSIFY and a RESHAPE, which keeps the op out of XNNPACK: smaller, but slower on CPUs"
+            if not needs_detour(model, target.loosest, self._tensor, self._uses):
+                cost += f". Only the GPU needs the RESHAPE, and the target {target.loosest} leaves it out"
+        elif any(use.passes("DEQUANTIZE") for use in self._uses):
+            cost = "behind DENSIFY: a smaller file, but much slower where XNNPACK is off"
+        else:
+            cost = "behind DENSIFY: a smaller file, but no less RAM"
+        if form.splits:
+            cost += ". Its bias moves to an ADD, since the GPU would drop it"
+        if target.has_gpu and any(gpu.leaves_gpu(model, self._tensor, use) for use in self._uses):
+            cost += ". The op leaves the GPU for the CPU"
+        return cost

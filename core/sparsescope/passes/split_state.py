@@ -46,5 +46,5 @@ def _copy(job: Job, state: Tensor, op: Op) -> Tensor:
     assert source_tensor is not None
     if source_tensor.buffer is not None:
         source_tensor = job.edit.add_tensor(op, source_tensor, f"{source_tensor.name}/split")
-    job.edit.add_op(op, "DEQUANTIZE", source_tensor, copy, options=producer.options, version=producer.version)
+    job.edit.add_op(op, "DEQUANTIZE", [source_tensor], copy, options=producer.options)
     return copy

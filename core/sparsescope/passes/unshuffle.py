@@ -39,8 +39,7 @@ class Unshuffle(Pass):
             after = reorder(job, weight, readers, plain[key], "DEFAULT")
             for op in readers:
                 if weight.shuffle == ops.SHUFFLED_4X16:
-                    version = ops.dense_fc_version(model, op)
-                    edit.set_op(replace(edit.op(op.id), outputs=op.outputs[:1], version=version))
+                    edit.set_op(replace(edit.op(op.id), outputs=op.outputs[:1]))
                     for workspace in op.outputs[1:]:
                         if workspace is not None and workspace not in model.exposed | model.readers.keys():
                             edit.remove(model.tensors[workspace])

@@ -1,17 +1,22 @@
 """Connects a constant to its readers: directly, through DENSIFY, or through DENSIFY and a RESHAPE."""
 
+from dataclasses import replace
 from enum import Enum
 
 from sparsescope.errors import WriteError
 from sparsescope.formats import serialize
-from sparsescope.model import Op, Options, Tensor, ops
-from sparsescope.model.weights import Weight
+from sparsescope.model import Model, Op, Options, Tensor
+from sparsescope.model.biases import ACTIVATION, bias_adder
+from sparsescope.model.weights import Use, Weight
 from sparsescope.passes.base import Job
+from sparsescope.targets.xnnpack import has_hybrid_use
 
 _UNPACKING = ("DENSIFY", "RESHAPE")
 # What the tables of one more op and its result take in a file.
 _OP_BYTES = 84
 _RESHAPE_OPTIONS_BYTES = 28
+# What the ADD that holds the bias of an FC takes.
+ADD_BYTES = _OP_BYTES + 32
 # Estimates of table bytes are this good for a model, plus this good for each tensor.
 _MODEL_SLACK, _TENSOR_SLACK = 1024, 64
 
@@ -41,14 +46,50 @@ def consumers(weight: Weight) -> list[tuple[Op, int]]:
     return list(found.values())
 
 
+def is_past_xnnpack(tensor: Tensor, wiring: Wiring | None) -> bool:
+    """Whether XNNPACK leaves the readers of a tensor that is wired so to the builtin kernels."""
+    return tensor.is_sparse and wiring is not Wiring.DENSIFY
+
+
+def split_off_bias(model: Model, use: Use) -> Op | None:
+    """The ADD that holds the bias of an FC behind DENSIFY."""
+    return bias_adder(model, use.op) if use.is_filter and use.passes("DENSIFY") else None
+
+
+def split_bias(job: Job, op: Op) -> None:
+    """Moves the bias and the activation of a float FC to an ADD after it."""
+    edit, bias, result = job.edit, job.model.operand(op, 2), job.model.result(op)
+    assert bias is not None and result is not None
+    products = edit.add_tensor(op, result, f"unbiased_{result.id}")
+    plain = _with_activation(edit.op(op.id), "NONE")
+    edit.set_op(replace(plain, inputs=(*plain.inputs[:2], None), outputs=(products.id, *op.outputs[1:])))
+    options = Options("AddOptions", {ACTIVATION: op.option(ACTIVATION, "NONE")})
+    edit.add_op(op, "ADD", [products, bias], result, options=options, after=True)
+
+
+def _join_bias(job: Job, op: Op, add: Op) -> None:
+    edit, products = job.edit, job.model.result(op)
+    assert products is not None
+    joined = _with_activation(edit.op(op.id), add.option(ACTIVATION, "NONE"))
+    edit.set_op(replace(joined, inputs=(*joined.inputs[:2], edit.op(add.id).input(1)), outputs=add.outputs))
+    edit.remove(add)
+    edit.remove(products)
+
+
+def _with_activation(op: Op, activation: str) -> Op:
+    if op.option(ACTIVATION, "NONE") == activation:
+        return op
+    return op.with_options("FullyConnectedOptions", **{ACTIVATION: activation})
+
+
 def unpack(job: Job, source: Tensor, before: Op, *, detour: bool = False) -> Tensor:
     """Adds a DENSIFY of `source` ahead of an op, and gives its dense result."""
     dense = job.edit.add_tensor(before, source, f"dense_{source.id}", buffer=None, sparsity=None)
-    job.edit.add_op(before, "DENSIFY", source, dense)
+    job.edit.add_op(before, "DENSIFY", [source], dense)
     if not detour:
         return dense
     reshaped = job.edit.add_tensor(before, dense, f"detour_{source.id}")
-    job.edit.add_op(before, "RESHAPE", dense, reshaped, options=Options("ReshapeOptions", {"new_shape": dense.shape}))
+    job.edit.add_op(before, "RESHAPE", [dense], reshaped, options=Options("ReshapeOptions", {"new_shape": dense.shape}))
     return reshaped
 
 
@@ -62,13 +103,13 @@ def store(job: Job, weight: Weight, contents: Tensor, wiring: Wiring) -> None:
         source = stored if wiring is Wiring.DIRECT else unpack(job, stored, first, detour=wiring is Wiring.DETOUR)
         for op, slot in readers:
             job.edit.set_input(op, slot, source)
-    for op, slot in readers:
-        if op.kind != ops.FULLY_CONNECTED or slot != ops.FILTER_SLOT:
-            continue
-        if stored.is_sparse and wiring is Wiring.DIRECT:
-            job.edit.set_version(op, ops.SPARSE_FC_VERSION)
-        elif op.version == ops.SPARSE_FC_VERSION:
-            job.edit.set_version(op, ops.dense_fc_version(job.model, op))
+    if wiring is Wiring.DIRECT:
+        for use in weight.uses:
+            if add := split_off_bias(job.model, use):
+                _join_bias(job, use.op, add)
+    is_moved = is_past_xnnpack(weight.tensor, wiring_of(weight)) != is_past_xnnpack(stored, wiring)
+    if is_moved and has_hybrid_use(job.model, weight):
+        job.changes_rounding()
 
 
 def keep_only_if_smaller(job: Job, estimated_gain: int) -> None:

@@ -63,7 +63,7 @@ LITERT_CPU = Target(
     },
     op_harms=_DEQUANTIZE_HARMS,
 )
-LITERT = replace(LITERT_CPU, name="litert", title="LiteRT", has_gpu=True, relaxed=LITERT_CPU)
+LITERT = replace(LITERT_CPU, name="litert", title="LiteRT", has_gpu=True, kernels=(), relaxed=LITERT_CPU)
 MICRO = Target(
     "micro",
     "TFLite Micro",
@@ -96,6 +96,7 @@ ONERT = Target(
     has_offset_buffers=False,
     needs_tidy_file=True,
     has_grouped_convolution=False,
+    has_transpose_conv_bias=False,
     hybrid_harms={
         (FULLY_CONNECTED, "per-channel int8"): Harm.WRONG,
         ("CONV_2D", "int8"): Harm.FAILS,

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.graph import FileFormat
+from sparsescope.model.weights import weights_of
 from sparsescope.sparse.layout import Block, Layout, Shape, Sparsity
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 ANY = "*"
 # The back ends of LiteRT that have faults of their own.
 GPU, ARM = "GPU", "Arm"
+_MANY_ROWS = 0.9  # the share of empty blocks from which the float kernel pays at batch 32
 _LEDGER_LIMIT = 255  # LiteRT's hybrid kernel keeps block indices and counts in one byte each
 
 
@@ -41,6 +43,12 @@ class SparseKernel(NamedTuple):
     pays_from: float | None
     is_preferred: bool = True
     blocks_both_axes: bool = False
+
+    def pays(self, empty_share: float, rows: int) -> bool:
+        """Whether it is known to beat XNNPACK, which gains more from several input rows than it does."""
+        if self.pays_from is None:
+            return False
+        return empty_share >= self.pays_from if rows == 1 else self.arithmetic == "float" and empty_share >= _MANY_ROWS
 
     def layout(self, shape: Shape) -> Layout:
         if self.blocks_both_axes:
@@ -67,6 +75,12 @@ def arithmetic(model: Model, op: Op) -> str:
         if weights.dtype is DType.INT8 and data.dtype in (DType.FLOAT32, DType.INT8):
             return "hybrid" if data.dtype is DType.FLOAT32 else "int8"
     return f"{data.dtype} × {form(weights)}"
+
+
+def holds_minus_128(tensor: Tensor) -> bool:
+    """Converters keep int8 weights within ±127, and some kernels overflow on the one value beyond."""
+    is_plain = tensor.dtype is DType.INT8 and not tensor.compression
+    return is_plain and bool(tensor.stored_values().min(initial=0) == -128)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +111,7 @@ class Target:
     has_offset_buffers: bool = True
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
+    has_transpose_conv_bias: bool = True
     # The types and limits of each kernel, where they have been measured.
     kernel_table: "KernelTable | None" = None
     # By op kind and the form of the weights or of the source, with ANY for either.
@@ -105,6 +120,14 @@ class Target:
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def loosest(self) -> "Target":
+        return self.relaxed or self
+
+    def explain(self, fault: Fault) -> str:
+        """Why a pass avoids a form, and which target would allow it."""
+        return f"{fault.why} (the target {self.relaxed} allows it)" if fault.backend == GPU else fault.why
 
     def minded_habits(self, model: Model) -> list[str]:
         """What the target cannot read in the file that a model came from, though any export would do."""
@@ -151,6 +174,9 @@ class Target:
 
         `sparsity` is only called when the answer depends on where the zeros are.
         """
+        if self.relaxed:
+            on_gpu = Fault(Harm.WRONG, "LiteRT's GPU accelerator reads sparse weights as if they were dense", GPU)
+            return self.relaxed.direct_fault(model, op, layout, sparsity, fix_batch=fix_batch) or on_gpu
         if op.kind != ops.FULLY_CONNECTED or not self.kernels:
             return Fault(Harm.WRONG, f"{op.label} cannot read sparse weights on {self.title}")
         data, weights = model.operand(op, 0), model.operand(op, ops.FILTER_SLOT)
@@ -162,12 +188,14 @@ class Target:
         if kernel is None:
             has = f"reads only {usable[0].block} blocks" if usable else "does not exist"
             harm = Harm.FAILS if kind in ("float", "int8") else Harm.WRONG
-            return Fault(harm, f"{self.title}'s sparse kernel for {kind} FULLY_CONNECTED {has}")
+            return Fault(harm, f"the sparse kernel for {kind} FULLY_CONNECTED in {self.title} {has}")
         if not kernel.block.divides(weights.shape):
             rows, columns = weights.shape
             return Fault(Harm.WRONG, f"{rows}×{columns} weights do not divide into {kernel.block} blocks")
         if weights.has_zero_point:
             return Fault(Harm.FAILS, "the sparse kernel needs weights with zero point 0")
+        if (stored := weights_of(model).of(op, ops.FILTER_SLOT)) and holds_minus_128(stored.tensor):
+            return Fault(Harm.WRONG, "the sparse kernel overflows on its weights of -128")
         rows, is_dynamic = ops.input_rows(model, op)
         if self.sparse_rows is not None and (fault := row_fault(self, rows, is_dynamic and not fix_batch)):
             return fault

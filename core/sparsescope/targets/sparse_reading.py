@@ -1,24 +1,62 @@
-"""Whether a tensor that is already sparse reaches a reader safely."""
+"""Whether a sparse tensor reaches a reader safely: as it is wired, or as it would be behind DENSIFY."""
 
-from sparsescope.model import Model, Tensor
+from collections.abc import Iterator, Sequence
+
+from sparsescope.model import DType, Model, Tensor
+from sparsescope.model.biases import is_addable
 from sparsescope.model.dtypes import SPARSE_TYPES
 from sparsescope.model.weights import Use
+from sparsescope.targets import gpu, xnnpack
 from sparsescope.targets.rules import Fault, Harm, Target
-from sparsescope.targets.xnnpack import densify_fault
 
 
-def sparse_fault(model: Model, target: Target, tensor: Tensor, use: Use) -> Fault | None:
-    """A target's lack of DENSIFY is a fault of that op, and is not repeated here."""
+def sparse_faults(model: Model, target: Target, tensor: Tensor, use: Use) -> list[Fault]:
+    """For a tensor that is sparse. A target's lack of DENSIFY is a fault of that op, and is not repeated here."""
+    return [fault for fault in _faults(model, target, tensor, use) if fault]
+
+
+def _faults(model: Model, target: Target, tensor: Tensor, use: Use) -> Iterator[Fault | None]:
     sparsity, reader = tensor.sparsity, use.reader
     assert sparsity is not None
     if reader.kind == "CUSTOM" or (reader.kind == "DENSIFY" and not target.has_densify):
-        return None
+        return
     if reader.kind != "DENSIFY":
         if use.via or not use.is_filter:
-            return Fault(Harm.WRONG, f"{reader.label} reads sparse weights as if they were dense")
-        return target.direct_fault(model, reader, sparsity.layout, lambda: sparsity)
-    if tensor.dtype not in SPARSE_TYPES:
-        return Fault(Harm.FAILS, f"DENSIFY cannot unpack {tensor.dtype}")
-    if any(sparsity.layout.compressed[len(tensor.shape) :]):
-        return Fault(Harm.FAILS, "DENSIFY cannot unpack blocks that are themselves compressed")
-    return None if use.passes("RESHAPE") else densify_fault(model, use)
+            yield Fault(Harm.WRONG, f"{reader.label} reads sparse weights as if they were dense")
+        else:
+            yield target.direct_fault(model, reader, sparsity.layout, lambda: sparsity)
+    elif tensor.dtype not in SPARSE_TYPES:
+        yield Fault(Harm.FAILS, f"DENSIFY cannot unpack {tensor.dtype}")
+    elif any(sparsity.layout.compressed[len(tensor.shape) :]):
+        yield Fault(Harm.FAILS, "DENSIFY cannot unpack blocks that are themselves compressed")
+    else:
+        detour = use.passes("RESHAPE")
+        yield xnnpack.detour_fault(model, tensor, use) if detour else xnnpack.densify_fault(model, use)
+        if target.has_gpu:
+            yield gpu.scales_fault(model, tensor, use, detour=detour)
+            yield gpu.NO_DETOUR if use.passes("DEQUANTIZE") and not detour else None
+            yield gpu.LOST_BIAS if gpu.loses_bias(model, use) else None
+
+
+def needs_detour(model: Model, target: Target, tensor: Tensor, uses: Sequence[Use]) -> bool:
+    """Whether a DENSIFY of this tensor must have a RESHAPE after it."""
+    for use in uses:
+        is_untried = tensor.dtype is DType.INT8 and not use.is_filter
+        if is_untried or xnnpack.densify_fault(model, use) or (target.has_gpu and use.passes("DEQUANTIZE")):
+            return True
+    return False
+
+
+def unpacking_fault(model: Model, target: Target, tensor: Tensor, uses: Sequence[Use]) -> Fault | None:
+    """What would go wrong behind DENSIFY, even with the detour where it is needed and float biases split off."""
+    detour = needs_detour(model, target, tensor, uses)
+    for use in uses:
+        if detour and (fault := xnnpack.detour_fault(model, tensor, use)):
+            return fault
+        if not target.has_gpu:
+            continue
+        if fault := gpu.scales_fault(model, tensor, use, detour=detour):
+            return fault
+        if gpu.loses_bias(model, use) and not is_addable(model, use.op, model.operand(use.op, 2)):
+            return gpu.LOST_BIAS
+    return None

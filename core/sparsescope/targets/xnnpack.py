@@ -8,9 +8,9 @@ It unpacks them itself and drops the DENSIFY. That goes wrong in two ways, and a
   so the reader gets memory that nothing has filled.
 """
 
-from sparsescope.model import Model, Op, ops
-from sparsescope.model.weights import Use, weights_of
-from sparsescope.targets.rules import Fault, Harm, arithmetic
+from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model.weights import Use, Weight, weights_of
+from sparsescope.targets.rules import Fault, Harm, arithmetic, holds_minus_128
 
 _FUSED = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 _NEVER_TAKEN = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "CONV_3D", *ops.RECURRENT_STATE)
@@ -31,27 +31,47 @@ def densify_fault(model: Model, use: Use) -> Fault | None:
 def dequantized_fault(model: Model, use: Use) -> Fault | None:
     """The same, for a use that computes in float on what a DEQUANTIZE makes of those weights."""
     op = use.op
-    if op.kind in _NEVER_TAKEN or (use.is_filter and not _is_taken(model, op)):
+    if op.kind in _NEVER_TAKEN or (use.is_filter and not takes_filter_op(model, op)):
         return Fault(Harm.WRONG, f"{_UNFILLED} whose reader it leaves to the CPU, as it does this one")
     return None if use.is_filter else Fault(Harm.RISKY, f"{_UNFILLED} if it leaves this op to the CPU")
 
 
-def _is_taken(model: Model, op: Op) -> bool:
-    """Whether XNNPACK runs a float filter op."""
+def detour_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
+    """What goes wrong in the builtin kernel, to which the detour hands the op."""
+    if not use.is_filter or use.passes("DEQUANTIZE") or not holds_minus_128(tensor):
+        return None
+    is_hybrid_fc = use.op.kind == ops.FULLY_CONNECTED and arithmetic(model, use.op) == "hybrid"
+    why = "it has a weight of -128, which kernels outside XNNPACK do not expect"
+    return Fault(Harm.WRONG if is_hybrid_fc else Harm.RISKY, why)
+
+
+def has_hybrid_use(model: Model, weight: Weight) -> bool:
+    """Such an op rounds its input row by row in XNNPACK, and more coarsely outside it."""
+    return any(use.is_filter and not use.passes("DEQUANTIZE") and ops.is_hybrid(model, use.op) for use in weight.uses)
+
+
+def refuses_scales(weight: Weight) -> bool:
+    """Whether an FC's blockwise weights have a scale of zero, as a block of pruned weights gets."""
+    is_read = any(use.op.kind == ops.FULLY_CONNECTED and use.is_filter and not use.via for use in weight.uses)
+    return is_read and weight.scales is not None and not weight.scales.values().all()
+
+
+def takes_filter_op(model: Model, op: Op) -> bool:
+    """Whether XNNPACK runs a float filter op, given static weights."""
     data, weights = ops.data_input(model, op), model.operand(op, ops.FILTER_SLOT)
     bias_slot = ops.FILTER_OPS[op.kind].bias
     if data is None or weights is None or op.option("fused_activation_function", "NONE") not in _FUSED:
         return False
-    if op.input(bias_slot) is not None and not _is_static(model, op, bias_slot):
+    if op.input(bias_slot) is not None and not is_static(model, op, bias_slot):
         return False
     if op.kind == "DEPTHWISE_CONV_2D":
         return (data.shape[-1] * op.option("depth_multiplier", 0),) == weights.shape[-1:] if data.shape else False
     if op.kind == "TRANSPOSE_CONV":
         strides = op.option("stride_h", 0), op.option("stride_w", 0)
-        return _is_static(model, op, 0) and all(a >= b for a, b in zip(weights.shape[1:3], strides, strict=False))
+        return is_static(model, op, 0) and all(a >= b for a, b in zip(weights.shape[1:3], strides, strict=False))
     return True
 
 
-def _is_static(model: Model, op: Op, slot: int) -> bool:
+def is_static(model: Model, op: Op, slot: int) -> bool:
     weight = weights_of(model).of(op, slot)
     return weight is not None and not any(step.kind == "RESHAPE" for step in weight.chain)

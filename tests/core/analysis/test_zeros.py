@@ -95,7 +95,7 @@ def test_counted_costs():
 
 def test_two_files_are_diffed_by_name():
     model = parse(to_bytes(nets.mlp()))
-    other = with_ids_of(model, parse(to_bytes(apply(model, "sparse-encode:only=w1"))))
+    other = with_ids_of(model, parse(to_bytes(apply(model, "sparse-encode:only=w1", target="litert-cpu"))))
     assert sorted(diff(model, other).ops.values()) == ["added", "changed"]
     assert first_changed_weight(model, other) is None
     assert first_changed_weight(model, apply(model, "prune:sparsity=0.9,only=w2")).tensor.name == "w2"

@@ -11,7 +11,7 @@ from tests import nets
 from tests.nets import Net, kinds, named, one_fc, pruned
 from tests.support import apply, assert_close, each_shared, error, error_in, litert, needs_micro, needs_onert, reasons
 
-FC = "FULLY_CONNECTED"
+FC, CPU = "FULLY_CONNECTED", "litert-cpu"
 
 
 def layer(kind, op):
@@ -34,7 +34,7 @@ def has_hybrid(model):
 @pytest.mark.parametrize("op", ["fc", "conv", "depthwise", "transpose_conv", "conv_3d"])
 @pytest.mark.parametrize(("kind", "version"), [("hybrid", 2), ("hybrid-pc", 5), ("hybrid4", 6), ("hybrid4-pc", 6)])
 def test_all_five_ops_equal_the_float_model_of_the_same_weights(op, kind, version):
-    result = apply(layer(kind, op), "decompose-hybrid")
+    result = apply(layer(kind, op), "decompose-hybrid", target=CPU)
     dequantize, computing = result.ops.values()
     assert (dequantize.kind, dequantize.version) == ("DEQUANTIZE", version)
     assert computing.version == (3 if op == "transpose_conv" else 1)
@@ -58,7 +58,7 @@ def test_shared_weights_get_one_dequantize():
     net = Net("hybrid")
     w = net.weights(pruned((32, 32), 0))
     model = net.model(net.fc(net.fc(net.data((1, 32)), w), w))
-    result = apply(model, "decompose-hybrid")
+    result = apply(model, "decompose-hybrid", target=CPU)
     assert kinds(result) == ["DEQUANTIZE", FC, FC]
     assert_close(model, result, 0.02)
 
@@ -66,7 +66,7 @@ def test_shared_weights_get_one_dequantize():
 @pytest.mark.parametrize("block", [(1, 16), (1, 1)])
 def test_sparse_weights_are_unpacked_first(block):
     model = one_fc("hybrid", block=block)
-    result = apply(model, "sparse-encode", "decompose-hybrid")
+    result = apply(model, "sparse-encode:hybrid=true", "decompose-hybrid", target=CPU)
     assert kinds(result) == ["DENSIFY", "DEQUANTIZE", FC]
     assert_close(apply(model, "decompose-hybrid"), result)
 
@@ -76,7 +76,7 @@ def test_old_uint8_labels_keep_the_meaning_that_the_kernel_gives_them(op, zero_p
     model = layer("hybrid", op)
     labelled = quantization(named(model, "w0").quantization.scale, zero_point)
     old = nets.changed(model, "w0", dtype=DType.UINT8, quantization=labelled)
-    result = apply(old, "decompose-hybrid")
+    result = apply(old, "decompose-hybrid", target=CPU)
     assert named(result, "w0").dtype is DType.INT8
     assert_close(old, result, 0.01)
 
@@ -88,7 +88,7 @@ def test_ops_that_are_not_hybrid_are_left_alone(kind):
 
 
 def test_one_op_can_be_left_out():
-    result = apply(nets.mlp("hybrid"), "decompose-hybrid:skip=y2")
+    result = apply(nets.mlp("hybrid"), "decompose-hybrid:skip=y2", target=CPU)
     assert kinds(result) == ["DEQUANTIZE", FC, FC, "DEQUANTIZE", FC]
 
 

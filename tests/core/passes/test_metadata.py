@@ -27,7 +27,7 @@ def test_a_new_tensor_gets_no_place_in_the_arena_plan():
 
 
 @pytest.mark.parametrize(
-    ("model", "spec"), [(nets.mlp("hybrid"), "decompose-hybrid"), (nets.convnet(), "trim-channels")]
+    ("model", "spec"), [(nets.convnet("hybrid"), "decompose-hybrid"), (nets.convnet(), "trim-channels")]
 )
 def test_an_arena_plan_that_no_longer_holds_is_dropped_and_said_so(model, spec):
     assert apply(with_plan(model), spec).metadata == ()
@@ -36,11 +36,15 @@ def test_an_arena_plan_that_no_longer_holds_is_dropped_and_said_so(model, spec):
 
 def test_control_dependencies_and_origins_follow_their_ops():
     edges = with_entry(nets.mlp("hybrid"), "model_control_dependencies", bytes([1, 1, 1, 0, 4]))
-    assert apply(edges, "decompose-hybrid").metadata[0].data == bytes([1, 1, 1, 2, 10])
+    assert apply(edges, "decompose-hybrid", target="litert-cpu").metadata[0].data == bytes([1, 1, 1, 2, 10])
     origins = with_entry(nets.mlp("hybrid"), "ONE_op_table", np.array([1, 1, 2, 7, 8], np.uint32).tobytes())
-    assert np.frombuffer(apply(origins, "decompose-hybrid").metadata[0].data, np.uint32).tolist() == [1, 3, 2, 7, 8]
+    assert np.frombuffer(
+        apply(origins, "decompose-hybrid", target="litert-cpu").metadata[0].data, np.uint32
+    ).tolist() == [1, 3, 2, 7, 8]
     with pytest.raises(PassError, match="damaged"):
-        apply(with_entry(nets.mlp("hybrid"), "model_control_dependencies", b"\1"), "decompose-hybrid")
+        apply(
+            with_entry(nets.mlp("hybrid"), "model_control_dependencies", b"\1"), "decompose-hybrid", target="litert-cpu"
+        )
 
 
 def test_a_model_compressed_for_micro_is_left_alone():
@@ -55,3 +59,32 @@ def test_signatures_survive_the_removal_of_tensors():
     result = parse(to_bytes(apply(model, "fold-dequantize")))
     assert len(result.tensors) < len(model.tensors)
     assert compare(model, result).status == "passed"
+
+
+def release(model):
+    return model.metadata[0].data.rstrip(b"\0").decode()
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [("float", "1.5.0", "2.3.0"), ("float", "2.14.0", "2.3.0"), ("hybrid-pc", "2.3.0", "2.16.0")],
+)
+def test_a_direct_sparse_fc_has_version_8_and_names_the_first_release_that_gets_it_right(kind, old, new):
+    model = with_entry(nets.one_fc(kind, block=(1, 16)), "min_runtime_version", old.encode())
+    result = apply(model, "sparse-encode:hybrid=true", target="litert-cpu")
+    assert ([op.version for op in result.ops.values()], release(result)) == ([8], new)
+
+
+def test_versions_fall_also_for_an_op_that_only_shared_the_high_one():
+    net = nets.Net("hybrid-pc")
+    x = net.fc(net.data((1, 32)), nets.pruned((32, 32)))
+    model = net.model(net.fc(x, net.constant("plain", nets.pruned((8, 32)))))
+    assert [op.version for op in model.ops.values()] == [12, 12]
+    result = apply(with_entry(model, "min_runtime_version", b"2.17.0"), "decompose-hybrid", "fold-dequantize")
+    assert ([op.version for op in result.ops.values()], release(result)) == ([1, 1], "1.5.0")
+
+
+def test_the_release_does_not_fall_past_an_op_whose_first_release_is_unknown():
+    net = nets.Net("fp16")
+    model = net.model(net.unary("OP_999", net.fc(net.data((1, 32)), nets.pruned((32, 32)))))
+    assert release(apply(with_entry(model, "min_runtime_version", b"2.30.0"), "fold-dequantize")) == "2.30.0"

@@ -11,20 +11,22 @@ from sparsescope.findings import faults
 from sparsescope.formats import parse
 from sparsescope.passes import Effect
 from sparsescope.pipeline import run_pipeline
-from sparsescope.targets import LITERT, ONERT
+from sparsescope.targets import LITERT_CPU, ONERT
 from tests import nets
 from tests.support import apply, error, litert, to_bytes
 
 SPECS = [
     "sparse-encode",
+    "sparse-encode:hybrid=true",
+    "sparse-encode:keep_speed=true",
     "sparse-encode:strategy=converter",
     "sparse-encode:block=4x1",
-    "sparse-encode:only=w0,only=w1",
+    "sparse-encode:only=w[0-5]",
     "densify",
     "trim-channels",
     "trim-channels:hybrid_inputs=true",
     "decompose-hybrid",
-    "decompose-hybrid:skip=y2",
+    "decompose-hybrid:skip=y[1-4]",
     "fold-dequantize",
     "split-state",
     "shuffle",
@@ -90,22 +92,27 @@ def for_litert(model, target):
     return parse(to_bytes(replace(plain, format="tflite")))
 
 
-@given(graphs(), st.lists(st.sampled_from(SPECS), min_size=1, max_size=4))
-def test_passes_compose_in_any_order(graph, specs):
+def broken_backends(model, target):
+    found = faults(model, LITERT_CPU if target is ONERT else target)
+    return {finding.backend for finding in found if finding.severity == "error"}
+
+
+@given(graphs(), st.lists(st.sampled_from(SPECS), min_size=1, max_size=4), st.booleans())
+def test_passes_compose_in_any_order(graph, specs, is_for_cpu):
     model, kind = graph
-    result = run_pipeline(model, specs)
+    result = run_pipeline(model, specs, LITERT_CPU if is_for_cpu and "shuffle" not in specs else None)
     target = result.target
     for stage in result.stages:
         assert stage.step.run(stage.model, target).model is stage.model, f"{stage.step} is not idempotent"
         if not stage.changed:
             continue
         before, after = for_litert(stage.before, target), for_litert(stage.model, target)
-        assert not [finding for finding in faults(after, LITERT) if finding.severity == "error"]
+        assert broken_backends(after, target) <= broken_backends(before, target) - {""}
         assert not stage.step.keeps_weights or first_changed_weight(stage.before, stage.model) is None
         for xnnpack in (False, True):
             expected, actual = litert(before, xnnpack), litert(after, xnnpack)
             assert all(np.isfinite(output).all() for output in actual)
-            if stage.step.effect is Effect.CHANGES:
+            if stage.effect is Effect.CHANGES:
                 continue
             if kind == "int8":
                 steps = max(np.abs(a.astype(int) - b).max() for a, b in zip(expected, actual, strict=True))

@@ -30,7 +30,7 @@ def test_each_group_of_16_rows_is_stored_column_by_column():
         (one_fc(shape=(24, 64)), "multiple of 16"),
         (one_fc("hybrid"), "not all float32"),
         (one_fc("fp16"), "not a plain constant"),
-        (apply(one_fc(block=(1, 4)), "sparse-encode"), "sparse"),
+        (apply(one_fc(block=(1, 4)), "sparse-encode", target="litert-cpu"), "sparse"),
         (nets.changed(one_fc(), "x", shape_signature=(-1, 64)), "fix_batch=true"),
     ],
 )

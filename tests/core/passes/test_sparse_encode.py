@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,18 +8,17 @@ import pytest
 from sparsescope.export import optimize
 from sparsescope.findings import faults
 from sparsescope.formats import parse, read
-from sparsescope.model import Buffer, DType, Metadata, Options, Signature
+from sparsescope.model import DType, Options, Signature
 from sparsescope.model.tensor import quantization
 from sparsescope.passes.sparse_plan import Planner
 from sparsescope.passes.wiring import Wiring
 from sparsescope.runtime.comparison import compare
 from sparsescope.sparse import Layout
-from sparsescope.targets import LITERT
-from tests import bindings, nets
+from sparsescope.targets import LITERT_CPU
+from tests import bindings, nets, support
 from tests.nets import Net, kinds, named, one_fc, pruned
 from tests.support import (
     SHARED,
-    apply,
     assert_close,
     each_shared,
     error,
@@ -26,12 +26,17 @@ from tests.support import (
     litert,
     needs_onert,
     needs_shared,
-    reasons,
     to_bytes,
 )
 
 FC = "FULLY_CONNECTED"
-STRATEGIES = ["sparse-encode", "sparse-encode:strategy=converter"]
+STRATEGIES = ["sparse-encode:hybrid=true", "sparse-encode:hybrid=true,strategy=converter"]
+# What the GPU adds to these rules is tested in test_gpu_forms.py.
+apply = partial(support.apply, target=LITERT_CPU)
+
+
+def reasons(model, spec, target=None):
+    return support.reasons(model, spec, target or LITERT_CPU)
 
 
 @pytest.mark.parametrize("spec", STRATEGIES)
@@ -73,9 +78,9 @@ def flattening_hybrid():
     ],
 )
 def test_what_the_kernel_would_get_wrong_goes_behind_densify(model, why):
-    result = apply(model, "sparse-encode")
+    result = apply(model, STRATEGIES[0])
     assert kinds(result)[0] == "DENSIFY"
-    assert why in reasons(model, "sparse-encode")
+    assert why in reasons(model, STRATEGIES[0])
     assert_close(model, result)
 
 
@@ -103,7 +108,7 @@ def weights_as_output():
     ],
 )
 def test_what_is_left_alone_says_why(model, spec, target, why):
-    assert apply(model, spec, target=target).subgraphs is model.subgraphs
+    assert apply(model, spec, target=target or LITERT_CPU).subgraphs is model.subgraphs
     assert why in reasons(model, spec, target)
 
 
@@ -147,7 +152,7 @@ def test_dequantized_weights_take_the_detour_where_xnnpack_would_leave_them_unfi
         patch.setattr(Planner, "_unpacking", lambda self: Wiring.DENSIFY)
         unsafe = apply(model, "sparse-encode")
     assert compare(model, unsafe).status == "failed"
-    (finding,) = faults(unsafe, LITERT)
+    (finding,) = faults(unsafe, LITERT_CPU)
     assert finding.severity == "error"
     assert_close(model, apply(unsafe, finding.fix))
 
@@ -155,7 +160,7 @@ def test_dequantized_weights_take_the_detour_where_xnnpack_would_leave_them_unfi
 @pytest.mark.parametrize("reader", ["computed shape", "computed bias"])
 def test_decomposing_sparse_weights_keeps_that_detour(reader):
     model = left_to_the_cpu("hybrid", reader)
-    assert_close(apply(model, "decompose-hybrid"), apply(model, "sparse-encode", "decompose-hybrid"))
+    assert_close(apply(model, "decompose-hybrid"), apply(model, STRATEGIES[0], "decompose-hybrid"))
 
 
 def test_blocks_that_densify_cannot_unpack_are_stored_anew():
@@ -164,7 +169,7 @@ def test_blocks_that_densify_cannot_unpack_are_stored_anew():
         named(model, "w0").values(), Layout((0, 1, 2), (False, False, True), (1,), (64,))
     )
     model = nets.changed(model, "w0", buffer=odd.buffer, sparsity=odd.sparsity)
-    (finding,) = faults(model, LITERT)
+    (finding,) = faults(model, LITERT_CPU)
     assert_close(one_fc(shape=(64, 64)), apply(model, finding.fix))
 
 
@@ -206,12 +211,6 @@ def test_a_named_block_is_used_even_over_a_smaller_layout():
     assert_close(model, result)
 
 
-def test_the_minimum_runtime_version_rises_but_never_falls():
-    for old, new in ((b"1.5.0", b"2.3.0"), (b"2.14.0", b"2.14.0")):
-        model = replace(one_fc(block=(1, 4)), metadata=(Metadata("min_runtime_version", Buffer.of(old)),))
-        assert apply(model, "sparse-encode").metadata[0].data.rstrip(b"\0") == new
-
-
 @needs_onert
 def test_onert_form_gives_right_numbers_in_onert(tmp_path):
     model = nets.changed(one_fc(block=(16, 1)), "x", shape_signature=(-1, 64))
@@ -233,7 +232,7 @@ def test_shared_cases_are_right_and_no_larger(path, spec):
     result = apply(read(path), spec)
     content = to_bytes(result)
     assert len(content) <= case["bytes"]
-    assert not [finding for finding in faults(result, LITERT) if finding.severity == "error"]
+    assert not [finding for finding in faults(result, LITERT_CPU) if finding.severity == "error"]
     if case["converter"] == "right":
         assert len(content) <= case["converter_bytes"]
         if "converter" in spec and case["converter_bytes"] < case["bytes"]:

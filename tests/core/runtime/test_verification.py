@@ -58,7 +58,9 @@ def test_a_change_on_purpose_is_measured_and_exported(tmp_path):
 
 def test_a_lossy_result_must_agree_with_itself_without_xnnpack(tmp_path, monkeypatch):
     monkeypatch.setattr("sparsescope.passes.decompose_hybrid.dequantized_fault", lambda model, use: None)
-    result = run_pipeline(left_to_the_cpu("hybrid", "computed bias"), ["sparse-encode", "decompose-hybrid"])
+    result = run_pipeline(
+        left_to_the_cpu("hybrid", "computed bias"), ["sparse-encode:hybrid=true", "decompose-hybrid"], "litert-cpu"
+    )
     assert "result against itself without it" in [check.subject for check in verify(result).failures]
 
 
@@ -91,7 +93,7 @@ def test_state_shows_because_calls_follow_each_other():
 
 
 def test_weights_in_a_loop_body_are_encoded_and_checked():
-    result = run_pipeline(nets.loop("hybrid"), ["sparse-encode"])
+    result = run_pipeline(nets.loop(), ["sparse-encode"])
     assert "DENSIFY" in nets.kinds(result.model)
     assert verify(result).status == "passed"
 

@@ -10,8 +10,9 @@ from sparsescope.errors import SparsescopeError
 from sparsescope.model.weights import weights_of
 from sparsescope.passes import SparseEncode
 from sparsescope.passes.base import selector
-from sparsescope.recipe import Step
+from sparsescope.recipe import Recipe, Step
 from sparsescope.sparse.layout import Block
+from sparsescope.targets import Target
 from sparsescope_viewer.document import Document, View
 from sparsescope_viewer.heat.axes import AxisPicker
 from sparsescope_viewer.heat.canvas import HeatCanvas
@@ -63,6 +64,7 @@ class HeatPanel(QWidget):
             field.editingFinished.connect(lambda: self._type_block(self.block.currentText()))
         self.canvas.hovered.connect(lambda text: self.readout.say(text or self._facts))
         self.strip.chosen.connect(self._encode_as)
+        self.strip.chosen_elsewhere.connect(lambda config: self._encode_as(config, config.kernel_target))
         self.stored_order.toggled.connect(self._refresh)
         self.axes.changed.connect(self._refresh)
         self.block.activated.connect(self._show_blocks)
@@ -156,14 +158,16 @@ class HeatPanel(QWidget):
 
         document.tasks.start("configs", work, done)
 
-    def _encode_as(self, config: Config) -> None:
+    def _encode_as(self, config: Config, target: Target | None = None) -> None:
+        """`target` is one to switch to, on which the config has no obstacle."""
+        obstacle = "" if target else config.obstacle
         document, block = self._document, config.stats.block
         weight = self._shown.weight if self._shown else None
         side = document.side_with(weight.id) if weight else None
         document.set_block(block)
         self._show_blocks()
-        if config.obstacle or weight is None or side is None or document.other:
-            self.refused.emit(f"not encoded as {block}: {config.obstacle or 'close the comparison first'}")
+        if obstacle or weight is None or side is None or document.other:
+            self.refused.emit(f"not encoded as {block}: {obstacle or 'close the comparison first'}")
             return
         sharers = weights_of(side.model).sharers.get(weight.tensor.buffer, [weight])
         only = tuple(selector(side.model, sharer.tensor) for sharer in sharers)
@@ -172,6 +176,8 @@ class HeatPanel(QWidget):
             for step in document.recipe.steps
             if not (isinstance(step.transform, SparseEncode) and step.transform.only == only)
         ]
-        document.edit_steps([*steps, Step(SparseEncode(block=block, only=only))], f"Encode as {block}", len(steps))
+        encode = SparseEncode(block=block, only=only, hybrid=config.is_lossy)
+        recipe = Recipe((*steps, Step(encode)), target or document.recipe.target)
+        document.edit(recipe, f"Encode as {block}", len(steps))
         if document.view is View.BEFORE:
             document.set_view(View.AFTER)

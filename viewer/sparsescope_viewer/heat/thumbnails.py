@@ -17,7 +17,7 @@ from sparsescope.targets import Target
 from sparsescope.text import percent, size
 from sparsescope_viewer import theme
 from sparsescope_viewer.pictures import to_image
-from sparsescope_viewer.widgets.basics import row, tip
+from sparsescope_viewer.widgets.basics import button, column, row, tip
 
 _SIDE = 32
 _LINE = 13
@@ -68,6 +68,7 @@ class ConfigButton(QAbstractButton):
             "" if stats.encoded_bytes is None else f"Encoded so, it takes {stats.encoded_bytes:,} bytes.",
             f"No kernel: {config.why_no_kernel}." if config.why_no_kernel else "A sparse kernel can run it.",
             f"It cannot be encoded so: {config.obstacle}." if config.obstacle else "Click to encode this tensor so.",
+            "That is lossy: its hybrid op leaves XNNPACK, and rounds more coarsely." if config.is_lossy else "",
         ]
         self.setToolTip(tip("\n".join(filter(None, lines))))
 
@@ -97,8 +98,8 @@ class ConfigButton(QAbstractButton):
                 ),
                 (
                     3 * _LINE + 43,
-                    "no kernel" if config.why_no_kernel else "✓ kernel",
-                    colours.faint if config.why_no_kernel else colours.good,
+                    "CPU only" if config.kernel_target else "no kernel" if config.why_no_kernel else "✓ kernel",
+                    colours.accent if config.kernel_target else colours.faint if config.why_no_kernel else colours.good,
                 ),
             )
             for number, (top, text, colour) in enumerate(lines):
@@ -111,13 +112,18 @@ class ConfigButton(QAbstractButton):
 
 class ConfigStrip(QWidget):
     chosen = Signal(object)
+    # A config whose kernel is on another target.
+    chosen_elsewhere = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
         self.buttons = [ConfigButton() for _ in range(len(STANDARD_BLOCKS) + 1)]
         box = row(*self.buttons)
         box.setSpacing(3)
-        self.setLayout(box)
+        self._elsewhere: Config | None = None
+        self.switch = button("", "Switch the target, and encode this tensor for its kernel", self._announce_elsewhere)
+        self.switch.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setLayout(column(box, self.switch))
         for each in self.buttons:
             each.clicked.connect(partial(self._announce, each))
         self.show_thumbnails([], STANDARD_BLOCKS[0])
@@ -126,9 +132,17 @@ class ConfigStrip(QWidget):
         if source.thumbnail:
             self.chosen.emit(source.thumbnail.config)
 
+    def _announce_elsewhere(self) -> None:
+        self.chosen_elsewhere.emit(self._elsewhere)
+
     def show_thumbnails(self, thumbnails: list[Thumbnail], current: Block) -> None:
         for number, each in enumerate(self.buttons):
             thumbnail = thumbnails[number] if number < len(thumbnails) else None
             each.is_current = thumbnail is not None and thumbnail.config.stats.block == current
             each.show_thumbnail(thumbnail)
         self.buttons[-1].setVisible(len(thumbnails) == len(self.buttons))
+        self._elsewhere = config = next((each.config for each in thumbnails if each.config.kernel_target), None)
+        self.switch.setVisible(config is not None)
+        if config:
+            cost = "no GPU, and lossy" if config.is_lossy else "no GPU"
+            self.switch.setText(f"Use the {config.stats.block} kernel of {config.kernel_target} ({cost})")

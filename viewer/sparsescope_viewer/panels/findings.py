@@ -7,6 +7,8 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from sparsescope.passes import Pass, Shuffle, SparseEncode, TrimChannels
+from sparsescope.recipe import Recipe, Step
+from sparsescope.targets import Target
 from sparsescope.text import counted, shorten
 from sparsescope_viewer import theme
 from sparsescope_viewer.assessment import Assessment
@@ -31,6 +33,16 @@ def add_fix(document: Document, fix: Pass) -> None:
         document.set_view(View.AFTER)
 
 
+def switch_target(document: Document, target: Target, fix: Pass | None) -> None:
+    """One undoable edit. A pipeline that has the fix already needs only the target."""
+    steps = document.recipe.steps
+    if fix and fix not in document.recipe.passes:
+        steps = (*steps, Step(fix))
+    document.edit(Recipe(steps, target), f"Target {target.name}", len(steps) - 1 if steps else None)
+    if document.view is View.BEFORE:
+        document.set_view(View.AFTER)
+
+
 class FindingCard(QWidget):
     def __init__(self, document: Document, finding: "Finding") -> None:
         super().__init__()
@@ -40,8 +52,13 @@ class FindingCard(QWidget):
         self.text = label(shorten(finding.problem[0].upper() + finding.problem[1:], 700), wrap=True)
         box = column(heading, self.text)
         self.fix = None
-        if (fix := finding.fix) and not document.other:
+        fix, target = finding.fix, finding.target
+        if target and not document.other:
+            what = f"Set the target to {target.name}" + (f", and add {fix.name}" if fix else "")
+            self.fix = button(f"Switch to {target.name}", what, lambda: switch_target(document, target, fix))
+        elif fix and not document.other:
             self.fix = button(f"Add {fix.name}", fix.summary, lambda: add_fix(document, fix))
+        if self.fix:
             box.addLayout(row(self.fix, STRETCH))
         box.setContentsMargins(10, 6, 6, 6)
         self.setLayout(box)

@@ -42,12 +42,12 @@ def _fully_connected_version(model: Model, op: Op) -> int:
     """The first case that holds decides, even where a later one has a higher version."""
     types, weights = layer_types(model, op), model.operand(op, 1)
     cases = (
+        (8, weights is not None and weights.is_sparse),  # XNNPACK tells a sparse FC by this very version
         (15, len(op.option("quant_spec") or ()) > 0),
         (14, types[1] is DType.INT2),
         (13, types == _INT16_BY_INT4),
         (12, types == HYBRID and is_per_channel(model, op, 1)),
         (11, types == INT16_BY_INT8 and _names_bias_type(op)),
-        (8, weights is not None and weights.sparsity is not None),
         (7, types[0] is DType.INT16),
         (6, len(op.inputs) == 2),
         (5, op.option("keep_num_dims")),

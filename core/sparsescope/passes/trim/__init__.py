@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sparsescope.passes.base import Effect, Job, Pass, option
 from sparsescope.passes.trim.cutting import Cutter
 from sparsescope.passes.trim.tracing import Tracer
+from sparsescope.passes.trim.zero_scales import mend_zero_scales
 from sparsescope.passes.wiring import keep_only_if_smaller
 
 
@@ -30,3 +31,5 @@ class TrimChannels(Pass):
             job.changes_rounding()
         saved = sum(record.bytes_before - record.bytes_after for record in job.records)
         keep_only_if_smaller(job, saved - cutter.copied_bytes)
+        if job.target.has_xnnpack:
+            mend_zero_scales(job)

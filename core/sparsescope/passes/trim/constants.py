@@ -27,6 +27,9 @@ class Layer(NamedTuple):
     is_hybrid: bool
     # Whether every tap of the filter always meets real input, and never padding.
     is_unpadded: bool
+    # The op that takes the bias, applies the activation and gives `result`: `op` itself, or an ADD after it.
+    biased_op: Op
+    bias_slot: int
 
     @property
     def sums_constants_exactly(self) -> bool:
@@ -53,7 +56,7 @@ def layer_levels(layer: Layer, sums: Array) -> Array:
     if layer.result.is_quantized:
         return sums * np.nan
     biased = sums + (layer.bias.numbers().real() if layer.bias else 0)
-    levels = clamped(biased, layer.op.option("fused_activation_function", "NONE"))
+    levels = clamped(biased, layer.biased_op.option("fused_activation_function", "NONE"))
     return np.where(np.isfinite(levels), levels, np.nan)
 
 
@@ -62,7 +65,7 @@ def _requantized(layer: Layer, biased: Array, product_step: Array) -> Array:
     if not scale > 0 or not layer.result.dtype.is_integer:
         return biased * np.nan
     bounds = np.iinfo(layer.result.dtype.numpy)
-    steps = clamped(biased, layer.op.option("fused_activation_function", "NONE")) / scale
+    steps = clamped(biased, layer.biased_op.option("fused_activation_function", "NONE")) / scale
     steps = np.clip(steps, bounds.min - zero_point, bounds.max - zero_point)
     is_sure: Mask = np.abs(steps - np.round(steps)) < 0.5 - _TIE_MARGIN - product_step / scale
     if layer.result.dtype is DType.INT16:  # its kernels shorten the multiplier

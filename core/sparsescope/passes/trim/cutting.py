@@ -31,7 +31,7 @@ class Cutter:
         for tensor in job.model.tensors.values():
             if (keep := self._cut(tensor.id)) is not None:
                 job.edit.set_tensor(_shrunk(tensor, {len(tensor.shape) - 1: keep}))
-        layers = {layer.op.id: layer for layer in trace.layers}
+        layers = {layer.biased_op.id: layer for layer in trace.layers}
         for op, slot, axis in trace.operands:
             self._cut_operand(op, slot, self._cut(axis), layers.get(op.id))
         for op in trace.counting_ops:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsescope.model import DType, Op, Tensor, ops
+from sparsescope.model.biases import bias_place
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import LEFT_OUT, Job
 from sparsescope.passes.trim.constants import Layer, clamped, layer_levels, only_zeros, weighted_sums
@@ -54,6 +55,7 @@ class Tracer:
         self._job, self._model = job, job.model
         self._cuts_hybrid_inputs = cuts_hybrid_inputs
         self._levels: dict[int, Array] = {}
+        self._bias_adders: set[int] = set()
         self._followed: set[tuple[int, int]] = set()
 
     def run(self) -> None:
@@ -71,7 +73,7 @@ class Tracer:
         model, behind = self._model, self._job.weights.behind
         for op in model.ops.values():
             checkpoint()
-            if op.output in behind:
+            if op.output in behind or op.id in self._bias_adders:
                 continue
             try:
                 if op.kind not in rules or len(op.outputs) != 1:
@@ -309,7 +311,12 @@ class Tracer:
         slots = ops.FILTER_OPS[op.kind]
         data, result = self._ends(op, slots.data)
         weight = self._cuttable(op, ops.FILTER_SLOT)
-        bias = None if op.input(slots.bias) is None else self._cuttable(op, slots.bias)
+        biased_op, slot = bias_place(self._model, op)
+        bias = None if biased_op.input(slot) is None else self._cuttable(biased_op, slot)
+        if biased_op is not op:
+            products, result = self._ends(biased_op)
+            if products.shape != result.shape:
+                raise NotUnderstood
         shape = weight.tensor.shape
         if len(shape) != (2 if op.kind == ops.FULLY_CONNECTED else 4) or shape[output_axis] != result.shape[-1]:
             raise NotUnderstood
@@ -321,7 +328,7 @@ class Tracer:
             raise NotUnderstood
         is_valid = op.option("padding", "SAME") == "VALID" or shape[1:3] == (1, 1)
         is_unpadded = op.kind == ops.FULLY_CONNECTED or (is_valid and op.kind != "TRANSPOSE_CONV")
-        return Layer(op, data, result, weight, bias, ops.is_hybrid(self._model, op), is_unpadded)
+        return Layer(op, data, result, weight, bias, ops.is_hybrid(self._model, op), is_unpadded, biased_op, slot)
 
     def _add_layer(self, layer: Layer, output_axis: int) -> Hashable:
         op = layer.op
@@ -333,8 +340,11 @@ class Tracer:
                 f"{self._model.op_label(op)} is hybrid, and hybrid_inputs is off",
                 self._levels_of(layer.data) != 0,
             )
+        if layer.biased_op is not op:
+            self._bias_adders.add(layer.biased_op.id)
+            self.liveness.tie(op.output, layer.result.id)
         if layer.bias:
-            self._follow_operand(op, ops.FILTER_OPS[op.kind].bias, layer.bias, layer.result.id)
+            self._follow_operand(layer.biased_op, layer.bias_slot, layer.bias, layer.result.id)
         return self._follow_axis(op, ops.FILTER_SLOT, layer.filter, output_axis, layer.result.id)
 
     def _depthwise(self, op: Op) -> None:
