@@ -45,8 +45,8 @@ def _models(chains: int) -> Iterator[tuple[str, str, Model]]:
     }
     for group, paths in {**folders, "examples": [example.path for example in EXAMPLES.values()]}.items():
         for path in paths:
-            if path.suffix == ".tflite" and "large_input" not in path.name:
-                yield group, path.stem, read(path)
+            if path.suffix == ".tflite" and "large_input" not in path.name and not (model := read(path)).unwritable:
+                yield group, path.stem, model
     for seed in range(chains):
         yield "random chains", f"chain {seed}", random_chain(seed)
 

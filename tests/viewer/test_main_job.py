@@ -1,7 +1,5 @@
 """Open, look, add a pass, export."""
 
-import re
-
 import numpy as np
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
@@ -14,9 +12,6 @@ from tests import nets
 from tests.support import SHARED, assert_close, each_shared, needs_shared, saved
 from tests.viewer.user import LEFT, PLAIN, wait_until
 
-# A bias that moves to an ADD is summed in another order.
-SAME = re.compile("outputs (identical|same within rounding)")
-
 
 def run_main_job(user, source):
     user.open(source)
@@ -26,15 +21,15 @@ def run_main_job(user, source):
     user.await_check()
     exported = user.export("out.tflite")
     assert exported.stat().st_size == user.document.preview.size
-    assert SAME.search(user.message)
-    assert SAME.search(user.window.outcome.check_line.text())
+    assert "outputs identical" in user.message
+    assert "outputs identical" in user.window.outcome.check_line.text()
     assert "smaller" in user.window.outcome.size_line.text()
     assert_close(source.read_bytes(), exported.read_bytes(), 0)
     return exported.stat().st_size
 
 
 def test_main_job(user, tmp_path):
-    source = saved(nets.mlp(), tmp_path / "mon modèle 模型.tflite")
+    source = saved(nets.one_fc(bias=None), tmp_path / "mon modèle 模型.tflite")
     assert run_main_job(user, source) < source.stat().st_size / 2
 
 
