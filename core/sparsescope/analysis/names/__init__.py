@@ -1,45 +1,48 @@
 """A short, unique layer name for every op and weight, and a place in a tree of modules."""
 
 from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from sparsescope.analysis.names.naming import Naming
+from sparsescope.analysis.names.spelling import LONGEST
 from sparsescope.analysis.names.tree import Module, Path, grow
-from sparsescope.model import Model, Op
+from sparsescope.model import Model, Op, Tensor
 from sparsescope.model.weights import Weight, weights_of
-from sparsescope.text import printable
 
-__all__ = ["LONGEST", "Module", "Names", "names_of"]
-
-LONGEST = 48
+__all__ = ["LONGEST", "Module", "Names", "inherit", "names_of", "op_place"]
 
 
 class Names:
-    def __init__(self, model: Model) -> None:
-        self._ops = tuple(model.ops.values())
-        self._names: dict[int, str] = {}
-        self._modules: dict[int, Path] = {}
-        self._taken: set[str] = set()
-        for op in self._ops:
-            result = model.result(op)
-            parts = printable(result.name if result else "").split(";")[0].split("/")[-4:]
-            self._modules[op.id] = tuple(parts[:-1])
-            self._claim(op.id, "/".join(parts) or op.kind.lower())
-        for weight in weights_of(model):
-            layer = self._names[weight.uses[0].op.id] if weight.uses else "constant"
-            self._claim(weight.id, f"{layer}/constant")
+    """No two ops have the same name, and no two weights unless subgraphs share them."""
 
-    def _claim(self, item: int, wanted: str) -> None:
-        name = wanted[-LONGEST:]
-        if name in self._taken:
-            name = f"{name}.{item}"[-LONGEST:]
-        self._taken.add(name)
-        self._names[item] = name
+    def __init__(self, model: Model) -> None:
+        naming = Naming(model)
+        if lineage := _lineages.get(model):
+            earlier = names_of(lineage.source)
+            naming.keep(earlier._names, earlier._modules, lineage.first_new_id)
+        else:
+            naming.read_raw_names()
+        naming.name_the_rest()
+        self._names: dict[int, str] = naming.names
+        self._modules: dict[int, Path] = naming.modules
+        # The model itself is not held, or it would never be forgotten.
+        self._ops = model.ops
+        self._producers = model.producers
+        self._stored = {tensor: weight.id for tensor, weight in weights_of(model).behind.items()}
 
     def op(self, op: Op) -> str:
         return self._names[op.id]
 
     def weight(self, weight: Weight | int) -> str:
-        return self._names[weight if isinstance(weight, int) else weight.id]
+        """Takes a weight, or the id of its tensor, stored or as DENSIFY or DEQUANTIZE gives it."""
+        return self._names[self._stored[weight if isinstance(weight, int) else weight.id]]
+
+    def tensor(self, tensor: Tensor) -> str:
+        """A weight's name, or that of the op that makes the tensor. Inputs and state keep their raw names."""
+        if tensor.id in self._stored:
+            return self.weight(tensor.id)
+        return self.op(self._producers[tensor.id]) if tensor.id in self._producers else tensor.label
 
     def module_of(self, op: Op) -> Path:
         """The path of the module that has this op among its `ops`."""
@@ -47,13 +50,34 @@ class Names:
 
     @cached_property
     def root(self) -> Module:
-        return grow((op, self._modules[op.id]) for op in self._ops)
+        """The ops of all subgraphs. Signatures that run the same layers share their modules."""
+        return grow((op, self._modules[op.id]) for op in self._ops.values())
+
+
+class _Lineage(NamedTuple):
+    source: Model
+    # An edit may reuse the highest ids once their owners are gone, so ids from here on are not the source's.
+    first_new_id: int
 
 
 _known: WeakKeyDictionary[Model, Names] = WeakKeyDictionary()
+_lineages: WeakKeyDictionary[Model, _Lineage] = WeakKeyDictionary()
 
 
 def names_of(model: Model) -> Names:
     if model not in _known:
         _known[model] = Names(model)
     return _known[model]
+
+
+def inherit(new: Model, old: Model) -> None:
+    """Lets an edited model keep its names. None is worked out yet, and only the first model of a chain is held."""
+    if new is not old:
+        free = max([-1, *old.tensors, *old.ops]) + 1
+        source, first_new_id = _lineages.get(old, (old, free))
+        _lineages[new] = _Lineage(source, min(free, first_new_id))
+
+
+def op_place(model: Model, op: Op) -> str:
+    """Names an op for a message, such as "conv2d_1, op 3 (CONV_2D)"."""
+    return f"{names_of(model).op(op)}, {model.op_label(op)}"

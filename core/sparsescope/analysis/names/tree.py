@@ -38,6 +38,14 @@ class _Branch:
     ops: list[Op] = field(default_factory=list)
 
 
+def common_path(one: Path, other: Path) -> Path:
+    """The innermost module that holds both."""
+    depth = 0
+    while depth < min(len(one), len(other)) and one[depth] == other[depth]:
+        depth += 1
+    return one[:depth]
+
+
 def grow(placed: Iterable[tuple[Op, Path]]) -> Module:
     """The root of a tree that has each op in the module at its path."""
     root = _Branch()
