@@ -9,7 +9,7 @@ from sparsescope.errors import SparsescopeError
 from sparsescope.formats import image_of
 from sparsescope.isolation import warm_children
 from sparsescope.passes import Densify, Effect, FoldDequantize, Pass, Shuffle, SparseEncode, TrimChannels, spec_of
-from sparsescope.pipeline import Result, run_pipeline
+from sparsescope.pipeline import Result, Stage
 from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.measurement import Latency, time_pair
 from sparsescope.runtime.subjects import Subject, runs_shuffled_weights
@@ -74,7 +74,7 @@ def is_automatic(step: Pass, following: Pass | None) -> bool:
 class _Chooser:
     def __init__(self, base: Result, bench: Bench, check: bool) -> None:
         self._base, self._bench, self._check = base, bench, check
-        self._known = base
+        self._known: list[Stage] = []
         self._notes: list[str] = []
         self._is_unsure = False
 
@@ -93,11 +93,8 @@ class _Chooser:
         return Choice(chosen.passes if chosen else (), (outcome, *self._notes, *left), result)
 
     def _run(self, plan: tuple[Pass, ...]) -> Result:
-        base = self._base
-        result = run_pipeline(
-            base.source, [*(s.step for s in base.stages), *plan], base.target, base.format, self._known
-        )
-        self._known = Result(base.source, base.target, base.format, (*self._known.stages, *result.stages))
+        result = self._base.followed_by(plan, known=self._known)
+        self._known += result.stages
         return result
 
     def _candidates(self, aim: Aim) -> Iterator[_Candidate]:

@@ -88,7 +88,8 @@ def optimize(
 ) -> Export:
     """Read a model, run passes on it, and export it in the format that the suffix of `path` names."""
     model = source if isinstance(source, Model) else read(source)
-    return export(run_pipeline(model, passes, target, format_for(path)), path, verify=verify, samples=samples)
+    result = run_pipeline(model, passes, target, format_for(path), samples=samples)
+    return export(result, path, verify=verify, samples=samples)
 
 
 def lost_target_lines(result: Result) -> list[str]:

@@ -1,9 +1,9 @@
 """A source model and a tuple of passes. Preview, undo, recipes and export all derive from it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sparsescope.analysis.zeros import summarize
 from sparsescope.errors import PassError, WriteError
@@ -17,6 +17,9 @@ from sparsescope.passes.globs import require_matches
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target, default_target, target_named
 
+if TYPE_CHECKING:
+    from sparsescope.data.samples import Samples
+
 
 class Stage(NamedTuple):
     """One pass that has run."""
@@ -27,6 +30,8 @@ class Stage(NamedTuple):
     records: tuple[Record, ...]
     # From the options and from what the pass did.
     effect: Effect = Effect.LOSSLESS
+    # The data that it was fitted on, if any.
+    samples: "Samples | None" = None
 
     @property
     def changed(self) -> bool:
@@ -58,6 +63,16 @@ class Result:
     def effect(self) -> Effect:
         """The strongest effect among the passes that changed anything."""
         return strongest(stage.effect for stage in self.stages)
+
+    def is_fitted_on(self, samples: "Samples | None") -> bool:
+        return samples is not None and any(stage.changed and stage.samples is samples for stage in self.stages)
+
+    def followed_by(
+        self, passes: Iterable[Pass], samples: "Samples | None" = None, known: Iterable[Stage] = ()
+    ) -> "Result":
+        """This pipeline with further passes. Stages among `known` are reused."""
+        stages = [*self.stages, *_run(self.source, self.stages, passes, self.target, samples, list(known))]
+        return Result(self.source, self.target, self.format, tuple(stages))
 
     def image(self) -> Image:
         """The exact bytes of the export. Raises WriteError if there can be none."""
@@ -104,22 +119,38 @@ def run_pipeline(
     target: Target | str | None = None,
     file_format: FileFormat | None = None,
     earlier: Result | None = None,
+    samples: "Samples | None" = None,
 ) -> Result:
-    """Run passes, or their specs, in order. The stages of `earlier` are reused as far as they still apply."""
+    """Run passes, or their specs, in order, fitting on `samples` where they can.
+
+    The stages of `earlier` are reused as far as they still apply.
+    """
     steps = [parse_pass(step) if isinstance(step, str) else step for step in passes]
     chosen, file_format = destination(source, steps, target, file_format)
     reusable = list(earlier.stages) if earlier and earlier.target is chosen else []
-    stages: list[Stage] = []
-    model = source
+    return Result(source, chosen, file_format, tuple(_run(source, (), steps, chosen, samples, reusable)))
+
+
+def _run(
+    source: Model,
+    done: Sequence[Stage],
+    steps: Iterable[Pass],
+    target: Target,
+    samples: "Samples | None",
+    reusable: list[Stage],
+) -> Iterator[Stage]:
+    model = done[-1].model if done else source
     for step in steps:
-        stage = next((old for old in reusable if old.before is model and old.step == step), None)
+        data = samples if step.uses_data else None
+        stage = next(
+            (old for old in reusable if old.before is model and old.step == step and old.samples is data), None
+        )
         if stage is None:
             checkpoint(f"Running {step.name}")
             require_matches(step, model, source)
             try:
-                stage = Stage(step, model, *step.run(model, chosen))
+                stage = Stage(step, model, *step.run(model, target, data), data)
             except MemoryError:
                 raise PassError(f"{step.name}: the result does not fit in memory") from None
-        stages.append(stage)
+        yield stage
         model = stage.model
-    return Result(source, chosen, file_format, tuple(stages))

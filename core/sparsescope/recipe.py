@@ -11,7 +11,7 @@ from sparsescope import limits
 from sparsescope.errors import PassError, SparsescopeError
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
-from sparsescope.passes import Pass, SparseEncode, spec_of
+from sparsescope.passes import Pass, Prune, SparseEncode, spec_of
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.registry import pass_named
 from sparsescope.targets import LITERT, LITERT_CPU, Target, target_named
@@ -91,11 +91,14 @@ class Recipe:
 
 
 def _from_version_1(recipe: Recipe) -> Recipe:
-    """`litert` meant only CPUs, and sparse-encode moved hybrid ops out of XNNPACK without being asked."""
-    steps = tuple(
-        Step(replace(transform, hybrid=True) if isinstance(transform, SparseEncode) else transform, enabled)
-        for transform, enabled in recipe.steps
-    )
+    """`litert` meant only CPUs, sparse-encode moved hybrid ops out of XNNPACK unasked, and prune ignored data."""
+
+    def renewed(transform: Pass) -> Pass:
+        if isinstance(transform, SparseEncode):
+            return replace(transform, hybrid=True)
+        return replace(transform, fit=False) if isinstance(transform, Prune) else transform
+
+    steps = tuple(Step(renewed(transform), enabled) for transform, enabled in recipe.steps)
     return Recipe(steps, LITERT_CPU if recipe.target is LITERT else recipe.target)
 
 

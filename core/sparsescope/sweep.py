@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sparsescope.data.samples import Samples
 from sparsescope.isolation import warm_children
-from sparsescope.passes import Pass, Prune, SparseEncode, TrimChannels
-from sparsescope.pipeline import Result, run_pipeline
+from sparsescope.passes import Prune, SparseEncode, TrimChannels
+from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint
 from sparsescope.runner.engines import Engine
 from sparsescope.runtime.bench import Bench
@@ -32,16 +32,14 @@ def sweep(
     base: Result, prune: Prune, samples: Samples | None = None, sparsities: Sequence[float] = SPARSITIES
 ) -> list[Point]:
     """Prunes the result of `base`. Zeros alone save nothing, so sizes are after trimming and encoding."""
-    given: list[Pass] = [stage.step for stage in base.stages]
-    bench, points = Bench.for_result(base, samples), []
+    bench, points = Bench.for_result(base, samples, will_be_fitted=prune.uses_data), []
     for start in range(0, len(sparsities), _POINTS_AT_ONCE):  # a few at a time, so that large copies do not pile up
         part, sizes, models = sparsities[start : start + _POINTS_AT_ONCE], [], [base.source]
         for sparsity in part:
             checkpoint(f"Pruning to {sparsity:.0%}")
-            steps = [*given, replace(prune, sparsity=sparsity), TrimChannels(), SparseEncode()]
-            result = run_pipeline(base.source, steps, base.target, base.format, base)
+            result = base.followed_by([replace(prune, sparsity=sparsity), TrimChannels(), SparseEncode()], samples)
             sizes.append(result.image().size)
-            models.append(result.stages[len(given)].model)
+            models.append(result.stages[len(base.stages)].model)
         source, *runs = bench.run_all([(Subject(model).without_sparse_faults(), Engine.XNNPACK) for model in models])
         for sparsity, file_bytes, run in zip(part, sizes, runs, strict=True):
             found = difference(bench, source, run)

@@ -25,7 +25,7 @@ VERSION_1 = """{"version": 1, "target": "micro", "passes": [
 def test_version_1_opens_whole_and_saves_again(tmp_path):
     recipe = Recipe.from_json(VERSION_1)
     assert recipe.target is MICRO
-    assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("a,b",)), enabled=False)
+    assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("a,b",), fit=False), enabled=False)
     assert recipe.passes[0] == SparseEncode(strategy="converter", only=("w*",), hybrid=True)
     assert len(recipe.steps) == 9
     recipe.save(tmp_path / "r.json")

@@ -139,7 +139,7 @@ def test_findings_follow_the_target_and_mend_with_one_click(user):
 def test_the_prune_slider_previews_live_and_the_chart_sets_it(user):
     user.open(nets.mlp(zeros=0))
     user.add_pass("prune")
-    assert "without retraining" in user.space.options.summary.text()
+    assert "costs accuracy" in user.space.options.summary.text()
     slider = user.space.options.editors["sparsity"]
     user.drag(slider, slider.rect().center(), QPoint(slider.width() // 4, 0))
     shown = user.heat.canvas.figures[0].sheet.numbers.stored

@@ -183,7 +183,14 @@ class Commands:
         document = self._document
         assert document.preview is not None
         earlier = document.preview.result
-        return partial(run_pipeline, earlier.source, document.recipe.passes, document.recipe.target, earlier=earlier)
+        return partial(
+            run_pipeline,
+            earlier.source,
+            document.recipe.passes,
+            document.recipe.target,
+            earlier=earlier,
+            samples=document.samples,
+        )
 
     def export(self) -> None:
         document, preferred = self._document, self._document.destination[1]
@@ -240,7 +247,7 @@ class Commands:
         def work() -> "Choice":
             from sparsescope.auto import choose
 
-            return choose(run_pipeline(earlier.source, passes, target, earlier=earlier), aim, samples)
+            return choose(run_pipeline(earlier.source, passes, target, earlier=earlier, samples=samples), aim, samples)
 
         def done(choice: "Choice") -> None:
             steps = [*kept, *map(Step, choice.passes)]

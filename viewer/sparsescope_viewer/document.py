@@ -231,6 +231,7 @@ class Document(QObject):
             self.samples = samples
             if self.request:
                 self.request = self.request._replace(inputs=path)
+            self._refresh()
             self.samples_changed.emit()
 
         if self.preview:
@@ -277,13 +278,14 @@ class Document(QObject):
         if self.preview is None or self.scene is None:
             return
         earlier, before, recipe = self.preview, self.scene.before, self.recipe
-        stage, other = self.stages_through(self.step), self.other
+        stage, other, samples = self.stages_through(self.step), self.other, self.samples
         made = tuple(stage.step for stage in earlier.result.stages), earlier.result.target, earlier.result.format
         is_current = self.is_preview_current and not earlier.error and made == (recipe.passes, *self.destination)
+        is_current &= all(s.samples is samples for s in earlier.result.stages if s.step.uses_data)
         self.is_preview_current = is_current
 
         def work() -> tuple[Preview, Scene]:
-            preview = earlier if is_current else loading.make_preview(before.model, recipe, earlier.result)
+            preview = earlier if is_current else loading.make_preview(before.model, recipe, samples, earlier.result)
             return preview, Scene.of(before, other[1] if other else loading.model_at(preview.result, stage))
 
         self.tasks.start("preview", work, self._show_preview, status="Previewing")

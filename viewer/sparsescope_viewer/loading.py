@@ -130,9 +130,9 @@ def stamp_of(path: Path) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
-def make_preview(source: Model, recipe: Recipe, earlier: Result | None = None) -> Preview:
+def make_preview(source: Model, recipe: Recipe, samples: "Samples | None", earlier: Result | None = None) -> Preview:
     try:
-        result = run_pipeline(source, recipe.passes, recipe.target, earlier=earlier)
+        result = run_pipeline(source, recipe.passes, recipe.target, earlier=earlier, samples=samples)
     except PassError as error:
         return Preview(run_pipeline(source, (), recipe.target), error=str(error))
     if not result.stages and result.format == source.format:
@@ -158,9 +158,9 @@ def load_samples(path: Path, model: Model) -> "Samples":
 def open_model(request: Request) -> Opened:
     stamp = stamp_of(request.path)
     source = Side.of(read(request.path, request.member))
-    preview = make_preview(source.model, request.recipe)
-    scene = Scene.of(source, model_at(preview.result, None))
     samples = load_samples(request.inputs, source.model) if request.inputs else None
+    preview = make_preview(source.model, request.recipe, samples)
+    scene = Scene.of(source, model_at(preview.result, None))
     selection = _named(scene, request.select) if request.select is not None else _most_to_gain(source)
     return Opened(request, stamp, preview, scene, samples, selection)
 

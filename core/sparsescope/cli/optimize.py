@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
     source = read(arguments.model, arguments.member)
     samples = common.samples_from(arguments, source)
     verify = not arguments.no_verify
-    result = run_pipeline(source, recipe.passes, recipe.target, file_format)
+    result = run_pipeline(source, recipe.passes, recipe.target, file_format, samples=samples)
     notes: tuple[str, ...] = ()
     bench = None
     if arguments.auto:

@@ -13,7 +13,8 @@ from sparsescope.text import printable
 def run(arguments: Namespace) -> int:
     recipe = recipe_from(arguments)
     model = read(arguments.model, arguments.member)
-    result = run_pipeline(model, recipe.passes, recipe.target)
-    write_report(result, arguments.member or arguments.model.name, arguments.output, samples_from(arguments, model))
+    samples = samples_from(arguments, model)
+    result = run_pipeline(model, recipe.passes, recipe.target, samples=samples)
+    write_report(result, arguments.member or arguments.model.name, arguments.output, samples)
     print(f"Wrote {printable(str(arguments.output))}")
     return DONE

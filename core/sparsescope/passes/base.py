@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from sparsescope.errors import PassError, TensorError
 from sparsescope.model import Model, Op, Tensor
@@ -20,6 +20,9 @@ from sparsescope.progress import checkpoint
 from sparsescope.targets import LITERT, Target, target_named
 from sparsescope.targets.sparse_chains import wrong_chains
 from sparsescope.text import size
+
+if TYPE_CHECKING:
+    from sparsescope.data.samples import Samples
 
 LEFT_OUT = "left out by only= or skip="
 _Value = TypeVar("_Value")
@@ -90,8 +93,10 @@ class Globs:
 class Job:
     """One run of a pass: the model that it reads, its changes and its records."""
 
-    def __init__(self, model: Model, target: Target, step: "Pass") -> None:
+    def __init__(self, model: Model, target: Target, step: "Pass", samples: "Samples | None" = None) -> None:
         self.model = model
+        # The user's data, if there is any and the pass uses it.
+        self.samples = samples if step.uses_data else None
         self.target = target
         self.weights = weights_of(model)
         self.edit = Edit(model)
@@ -214,12 +219,17 @@ class Pass(ABC):
     def apply(self, job: Job) -> None:
         """Make changes through `job.edit`, and record each candidate."""
 
-    def start(self, model: Model, target: Target | str = LITERT) -> Job:
-        return Job(model, target_named(target), self)
+    @property
+    def uses_data(self) -> bool:
+        """Whether the result depends on the user's data."""
+        return False
 
-    def run(self, model: Model, target: Target | str = LITERT) -> Outcome:
+    def start(self, model: Model, target: Target | str = LITERT, samples: "Samples | None" = None) -> Job:
+        return Job(model, target_named(target), self, samples)
+
+    def run(self, model: Model, target: Target | str = LITERT, samples: "Samples | None" = None) -> Outcome:
         """The new model, which is `model` itself if nothing changed, and a record per candidate."""
-        job = self.start(model, target)
+        job = self.start(model, target, samples)
         if model.find_metadata(COMPRESSION_METADATA):
             job.note("model", "its weights are compressed for TFLite Micro; optimize before compressing")
             return Outcome(model, tuple(job.records))

@@ -12,12 +12,12 @@ import numpy as np
 from sparsescope.data.feed import Feed, Inputs
 from sparsescope.data.made_up import likely_shapes, made_up_feed
 from sparsescope.data.samples import Samples
+from sparsescope.data.split import fitted_count, run_order
 from sparsescope.data.values import converted, number_form
 from sparsescope.errors import InputError, WriteError
 from sparsescope.isolation import ChildError, Remote, remote
 from sparsescope.model import Model
 from sparsescope.model.entries import EntryPoint, entries_of, subgraph_entry
-from sparsescope.model.pieces import has_state
 from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, Program, Session, load
@@ -55,29 +55,34 @@ class Bench:
         entries: list[EntryPoint] | None = None,
         *,
         can_resize: bool = True,
+        holds_out: bool = False,
     ) -> None:
         if samples and entries is None:
             samples.require_fit(source)
         self.source, self.samples, self.entries = source, samples, entries or entries_of(source)
-        self._can_resize = can_resize
+        # `holds_out` leaves out the samples that passes fit on, so that they cannot flatter the result.
+        self._can_resize, self.holds_out = can_resize, holds_out
         self.given = [samples.feed(source, entry) if samples else None for entry in self.entries]
         self._runs: WeakKeyDictionary[Model, dict[tuple[bool, Engine], Run]] = WeakKeyDictionary()
 
     @classmethod
-    def for_result(cls, result: Result, samples: Samples | None) -> "Bench":
+    def for_result(cls, result: Result, samples: Samples | None, *, will_be_fitted: bool = False) -> "Bench":
         """Inputs are chosen for the source, unless the result has pinned extents that were free."""
         old, new = (
             [tensor.dynamic_shape for entry in entries_of(model) for _, tensor in entry.inputs]
             for model in (result.source, result.model)
         )
-        return cls(result.source if old == new else result.model, samples)
+        holds_out = will_be_fitted or result.is_fitted_on(samples)
+        return cls(result.source if old == new else result.model, samples, holds_out=holds_out)
 
     def for_engine(self, engine: Engine) -> "Bench":
         return self if engine.is_litert else self._first_subgraph
 
     @cached_property
     def _first_subgraph(self) -> "Bench":
-        return Bench(self.source, self.samples, [subgraph_entry(self.source)], can_resize=False)
+        return Bench(
+            self.source, self.samples, [subgraph_entry(self.source)], can_resize=False, holds_out=self.holds_out
+        )
 
     # Inputs
 
@@ -89,11 +94,12 @@ class Bench:
     @cached_property
     def orders(self) -> list[list[int]]:
         """For each entry point, the numbers of its samples in the order that they are run."""
-        is_sequence = has_state(self.source)
-        return [
-            feed.shuffled() if given and not is_sequence else list(range(feed.count))
-            for feed, given in zip(self.feeds, self.given, strict=True)
-        ]
+        pairs = zip(self.feeds, self.given, strict=True)
+        return [self._order(feed) if given else list(range(feed.count)) for feed, given in pairs]
+
+    def _order(self, given: Feed) -> list[int]:
+        order = run_order(self.source, given)
+        return (self.holds_out and order[fitted_count(given) :]) or order
 
     @cached_property
     def is_varied(self) -> list[bool]:
@@ -142,8 +148,10 @@ class Bench:
         given = next((feed for feed in self.given if feed), None)
         if self.samples is None or given is None:
             return counted(compared, "made-up input") if compared else "made-up inputs"
-        part = f"{compared:,} of " if 0 < compared < given.count else ""
-        return f"{part}{counted(given.count, 'sample')} from {self.samples.label}"
+        count = len(self._order(given))
+        part = f"{compared:,} of " if 0 < compared < count else ""
+        fitted = " that no pass was fitted on" if count < given.count else ", which was also fitted on" * self.holds_out
+        return f"{part}{counted(count, 'sample')} from {self.samples.label}{fitted}"
 
     # Running
 
@@ -186,7 +194,7 @@ class Bench:
             while batch:
                 if done >= _FEWEST_SAMPLES and (time.monotonic() > deadline or held > _MOST_OUTPUT_BYTES):
                     return
-                checkpoint(f"Running in {engine.title}: sample {done + 1:,} of {feed.count:,}")
+                checkpoint(f"Running in {engine.title}: sample {done + 1:,} of {len(self.orders[route]):,}")
                 room = max(1, (_MOST_OUTPUT_BYTES - held) * done // max(1, held))
                 seconds = min(_REPORT_SECONDS, deadline - time.monotonic())
                 outputs = session.call(call_for_a_while, route, batch[:room], seconds)

@@ -69,6 +69,7 @@ MICRO = Target(
     "TFLite Micro",
     "tflite",
     runtime="micro",
+    channel_multiple=4,
     custom_ops=frozenset(MICRO_KERNELS.custom),
     op_kinds=frozenset(MICRO_KERNELS.builtin),
     kernel_table=MICRO_KERNELS,

@@ -103,6 +103,8 @@ class Target:
     relaxed: "Target | None" = None
     # Whether it refuses state that holds data, and a sparsity table with no levels.
     has_strict_loader: bool = False
+    # Its kernels work on this many channels at once, so widths between its multiples gain little time.
+    channel_multiple: int = 8
     has_densify: bool = False
     kernels: tuple[SparseKernel, ...] = ()
     sparse_rows: int | None = None

@@ -62,7 +62,7 @@ class SweepPanel(LazyPanel):
         def work() -> "list[Point]":
             from sparsescope.sweep import sweep
 
-            return sweep(run_pipeline(earlier.source, before, target, earlier=earlier), prune, samples)
+            return sweep(run_pipeline(earlier.source, before, target, earlier=earlier, samples=samples), prune, samples)
 
         document.tasks.start("sweep", work, self._show, failed=self._say, status="Pruning to each sparsity")
 

@@ -31,6 +31,10 @@ class Filter(NamedTuple):
     output_axis: int
     input_axis: int
 
+    @property
+    def mixes_channels(self) -> bool:
+        return self.input_axis != self.output_axis
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class OpKind:

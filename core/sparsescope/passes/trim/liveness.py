@@ -83,6 +83,24 @@ class Liveness:
         keep = self.keep.get(axis)
         return None if keep is None or keep.all() else keep
 
+    def components(self) -> dict[Hashable, Array]:
+        """For each axis a label per channel, equal for channels that live or die together, and -1 if pinned."""
+        ends = np.cumsum([1, *(keep.size for keep in self.keep.values())])
+        nodes = {axis: np.arange(start, end) for axis, start, end in zip(self.keep, ends, ends[1:], strict=False)}
+        # Node 0 stands for every pin.
+        pairs = [(nodes[axis], np.zeros_like(nodes[axis])) for axis in self._whole if axis in nodes]
+        for axis, links in self._links.items():
+            for tie in (link for link in links if isinstance(link, _Tie) and link.part == axis):
+                pairs.append((nodes[axis], nodes[tie.whole] if tie.places is None else nodes[tie.whole][tie.places]))
+        labels = np.arange(ends[-1])
+        first, second = (np.concatenate([labels[:1], *(pair[side] for pair in pairs)]) for side in (0, 1))
+        while (labels[first] != labels[second]).any():
+            lower, higher = np.sort([labels[first], labels[second]], 0)
+            np.minimum.at(labels, higher, lower)
+            while (labels[labels] != labels).any():
+                labels = labels[labels]
+        return {axis: labels[channels] - 1 for axis, channels in nodes.items()}
+
     def _spread(self, changed: list[Hashable]) -> None:
         while changed:
             checkpoint()

@@ -1,0 +1,110 @@
+"""How far a change moves a model's outputs. Top-1 on a few hundred samples is too noisy to steer by."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from sparsescope.data.values import to_real
+from sparsescope.fitting.calibration import Calibration
+from sparsescope.isolation import remote
+from sparsescope.model import Model, Tensor
+from sparsescope.model.entries import EntryPoint
+from sparsescope.model.pieces import piece
+from sparsescope.progress import checkpoint, parallel_map
+from sparsescope.runner.engines import Engine, load
+from sparsescope.runner.programs import program_of, time_limit
+from sparsescope.runner.work import call_for_a_while
+from sparsescope.sparse.layout import Array
+
+# These hide how far their input has moved, so what goes into them is measured.
+_FLATTENING = ("SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "TOPK_V2")
+_PASSING = ("DEQUANTIZE", "QUANTIZE", "RESHAPE", "SQUEEZE", "CAST")
+_MOST_SAMPLES, _FEWEST_SAMPLES = 256, 24
+# For all the trials of one survey.
+_MOST_MULTIPLY_ADDS = 6e11
+_MOST_OUTPUT_BYTES = 128 << 20
+_TEMPERATURE = 2
+
+
+def telling_outputs(model: Model, entry: EntryPoint) -> dict[int, bool]:
+    """The real-valued tensors that decide the outputs, and for each whether it holds scores that compete."""
+    found: dict[int, bool] = {}
+    for _, output in entry.outputs:
+        tensor, own = output.id, {output.id: False}
+        while (op := model.producers.get(tensor)) and (source := op.input(0)) is not None:
+            if op.kind == "CUSTOM":  # a detector's boxes and scores, before suppression
+                own = {tensor: False for tensor in op.inputs if tensor in model.producers and tensor is not None}
+            elif op.kind in _FLATTENING:
+                own = {source: True}
+            if op.kind not in _FLATTENING + _PASSING:
+                break
+            tensor = source
+        found |= own
+    return {
+        t: competes for t, competes in found.items() if model.tensors[t].dtype.is_float or model.tensors[t].is_quantized
+    }
+
+
+class Prober:
+    """Runs the model with some tensors replaced. `trials` is how often, which sets the number of samples."""
+
+    def __init__(self, calibration: Calibration, trials: int) -> None:
+        self._calibration, model = calibration, calibration.model
+        self._outputs = telling_outputs(model, calibration.feed.entry)
+        output_bytes = max(1, sum(4 * math.prod(calibration.shapes.of(tensor)) for tensor in self._outputs))
+        affordable = min(
+            _MOST_MULTIPLY_ADDS / (trials + 1) / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes
+        )
+        self._numbers = calibration.numbers[: min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))]
+
+    def divergences(self, trials: Sequence[Sequence[Tensor]]) -> list[float]:
+        reference = self._reference
+
+        def measure(number: int) -> float:
+            checkpoint(f"Measuring sensitivity: trial {number + 1} of {len(trials)}")
+            pairs = zip(reference, self._run(trials[number]), self._outputs.values(), strict=True)
+            return sum(_divergence(*pair) for pair in pairs)
+
+        return parallel_map(measure, range(len(trials)), is_slow=True)
+
+    @cached_property
+    def _reference(self) -> list[Array]:
+        return self._run(())
+
+    def _run(self, replaced: Iterable[Tensor]) -> list[Array]:
+        """Each output's real values, with a row per place along its last axis."""
+        model, feed = self._calibration.model, self._calibration.feed
+        inputs, outputs = [tensor.id for _, tensor in feed.entry.inputs], list(self._outputs)
+        whole = piece(model, model.subgraphs[feed.entry.subgraph].ops, inputs, outputs, replaced)
+        with remote(load, program_of(whole, Engine.XNNPACK), seconds=time_limit(model, len(self._numbers))) as session:
+            samples = [
+                y for batch in feed.batches(self._numbers) for y in session.call(call_for_a_while, 0, batch, math.inf)
+            ]
+        return [
+            to_real(
+                np.concatenate([np.atleast_2d(y).reshape(-1, np.atleast_1d(y).shape[-1]) for y in values]),
+                model.tensors[tensor],
+            )
+            for tensor, values in zip(outputs, zip(*samples, strict=True), strict=True)
+        ]
+
+
+@np.errstate(all="ignore")
+def _divergence(reference: Array, result: Array, competes: bool) -> float:
+    """Of softened class probabilities (Kullback-Leibler), or else the squared error over the variance."""
+    if reference.shape != result.shape:
+        return math.inf
+    if competes:
+        old, new = (log_softmax(scores / _TEMPERATURE) for scores in (reference, result))
+        found = np.nan_to_num(np.exp(old) * (old - new)).sum(1).mean()
+    else:
+        error = np.square(reference - result, dtype=np.float64).mean()
+        found = error / (reference.var(0, np.float64).mean() or 1)
+    return max(0.0, float(found)) if np.isfinite(found) else math.inf
+
+
+def log_softmax(scores: Array) -> Array:
+    shifted = scores.astype(np.float64) - scores.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))

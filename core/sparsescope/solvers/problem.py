@@ -1,0 +1,86 @@
+"""What is kept of a layer's inputs and wanted outputs, and the least-squares problem that it poses."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsescope.sparse.layout import Array, Mask
+
+# The pull towards the original weights, as a share of the inputs' variance. It grows when rows are few.
+_DAMPING, _DAMPING_PER_SHORTAGE = 0.003, 0.05
+
+
+class Solution(NamedTuple):
+    """On an integer grid, `weights` are whole steps and `scales` says how large a step is."""
+
+    weights: Array
+    scales: Array | None = None
+    bias: Array | None = None
+
+    def real(self) -> Array:
+        return self.weights if self.scales is None else self.weights * self.scales
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The mean squared error of weights W is (W - best) H (W - best)ᵀ above the least there can be."""
+
+    h: Array
+    best: Array
+    mean_input: Array
+    mean_output: Array
+
+    def loss(self, weights: Array) -> float:
+        gap = (weights - self.best).astype(np.float32)
+        return float(np.sum((gap @ self.h.astype(np.float32)) * gap, dtype=np.float64))
+
+    def with_bias(self, solution: Solution) -> Solution:
+        return solution._replace(bias=self.mean_output - (solution.real() @ self.mean_input[..., None])[..., 0])
+
+    def on_inputs(self, kept: Mask) -> "Problem":
+        """The problem in which the other inputs are gone. They keep their places, with a best weight of zero."""
+        if kept.all():
+            return self
+        h = self.h * (kept[:, None] & kept | np.eye(kept.size, dtype=bool))
+        wanted = (self.best @ self.h) * kept
+        return Problem(h, np.linalg.solve(h, wanted.mT).mT, self.mean_input, self.mean_output)
+
+
+class Moments:
+    """Sums over rows of inputs X and wanted outputs T, each [group, row, column]. Its size does not grow with them."""
+
+    def __init__(self, origin: tuple[Array, Array]) -> None:
+        # Products are taken in float32, so they are taken around a point near the means.
+        self._origin = origin
+        self._sums: list[Array] = []
+
+    def products(self, inputs: Array, outputs: Array) -> list[Array]:
+        """The share of some rows, for `add`. It changes nothing, so several threads may work on it."""
+        x, t = inputs - self._origin[0], outputs - self._origin[1]
+        return [np.array(x.shape[1]), x.sum(1, np.float64), t.sum(1, np.float64), x.mT @ x, t.mT @ x]
+
+    def add(self, products: list[Array]) -> None:
+        if not self._sums:
+            self._sums = [np.zeros(product.shape) for product in products]
+        for total, product in zip(self._sums, products, strict=True):
+            total += product
+
+    def problem(self, original: Array, *, has_bias: bool) -> Problem:
+        """Where the data says nothing, the best weights are the original ones. Raises ValueError for NaN."""
+        rows = float(self._sums[0])
+        mean_x, mean_t, h, g = (total / rows for total in self._sums[1:])
+        h -= mean_x[..., None] * mean_x[:, None]
+        g -= mean_t[..., None] * mean_x[:, None]
+        mean_x, mean_t = mean_x + self._origin[0][:, 0], mean_t + self._origin[1][:, 0]
+        if not has_bias:  # the weights must then give the mean as well
+            h += mean_x[..., None] * mean_x[:, None]
+            g += mean_t[..., None] * mean_x[:, None]
+        if not (np.isfinite(h).all() and np.isfinite(g).all()):
+            raise ValueError("the layer's values are not finite")
+        variances = np.maximum(np.einsum("gii->gi", h), 0)
+        usual = float(variances.mean()) or 1.0
+        damping = (_DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)) * (variances + usual * 0.1)
+        np.einsum("gii->gi", h)[:] = variances + damping
+        best = np.linalg.solve(h, (g + original * damping[:, None]).mT).mT
+        return Problem(h, best, mean_x, mean_t)
