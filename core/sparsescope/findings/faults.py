@@ -217,7 +217,8 @@ class _Inspection:
                 why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
                 self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
         for use in weight.uses:
-            if target.has_gpu and use.passes("DEQUANTIZE") and (fault := gpu.dequantized_fault(tensor, use)):
+            is_dequantized_as_constant = use.passes("DEQUANTIZE") and not use.passes("RESHAPE")
+            if target.has_gpu and is_dequantized_as_constant and (fault := gpu.dequantized_fault(tensor, use)):
                 self._harm(fault, use.op, tensor, FoldDequantize())
 
     def _check_chains(self) -> None:

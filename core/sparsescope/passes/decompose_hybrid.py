@@ -142,7 +142,7 @@ class _Decomposer:
             if use.op.id in self._chosen:
                 if fault := gpu.dequantized_fault(tensor, use):
                     return fault
-                if tensor.is_sparse and (fault := gpu.scales_fault(model, tensor, use, detour=True)):
+                if tensor.is_sparse and (fault := gpu.weights_fault(model, tensor, use, detour=True)):
                     return fault
         return None
 

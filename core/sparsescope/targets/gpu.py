@@ -20,17 +20,29 @@ def loses_bias(model: Model, use: Use) -> bool:
     return _is_gpu_fc(model, use) and use.op.input(2) is not None
 
 
-def scales_fault(model: Model, tensor: Tensor, use: Use, *, detour: bool) -> Fault | None:
-    """What goes wrong with per-channel weights from DENSIFY."""
+def weights_fault(model: Model, tensor: Tensor, use: Use, *, detour: bool) -> Fault | None:
+    """What goes wrong with weights from DENSIFY, that neither a RESHAPE nor a moved bias mends."""
     if tensor.scale_count <= 1:
-        return None
+        return _regrouping_fault(model, tensor, use)
     if _is_gpu_fc(model, use):
         return Fault(Harm.FAILS, f"{_NAME} aborts on a FULLY_CONNECTED with per-channel weights from DENSIFY", GPU)
     return Fault(Harm.RISKY, f"{_NAME} may mishandle a RESHAPE of per-channel weights", GPU) if detour else None
 
 
+def _regrouping_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
+    """Filters whose channels come in groups. Behind DEQUANTIZE, which stays on the CPU, they are right."""
+    data = ops.data_input(model, use.op) if use.is_filter else None
+    if data is None or data.dtype is DType.INT16 or use.passes("DEQUANTIZE"):
+        return None
+    if use.op.kind == "DEPTHWISE_CONV_2D" and tensor.shape[-1:] != data.shape[-1:]:
+        return Fault(Harm.FAILS, f"{_NAME} crashes on a depth multiplier over 1 with weights from DENSIFY", GPU)
+    if ops.is_grouped(model, use.op):
+        return Fault(Harm.WRONG, f"{_NAME} misreads a grouped convolution's weights from DENSIFY", GPU)
+    return None
+
+
 def dequantized_fault(tensor: Tensor, use: Use) -> Fault | None:
-    """What goes wrong if a use gets this constant, sparse or dense, through DEQUANTIZE."""
+    """What goes wrong if a use gets this constant through DEQUANTIZE, with no RESHAPE before that."""
     if use.op.kind == ops.FULLY_CONNECTED and use.is_filter and tensor.dtype in (DType.INT8, DType.UINT8, DType.INT4):
         return Fault(
             Harm.FAILS, f"{_NAME} refuses a FULLY_CONNECTED with {tensor.dtype} weights behind DEQUANTIZE", GPU
@@ -41,4 +53,6 @@ def dequantized_fault(tensor: Tensor, use: Use) -> Fault | None:
 def leaves_gpu(model: Model, tensor: Tensor, use: Use) -> bool:
     """Whether an op that the accelerator ran goes to the CPU once its weights come from DENSIFY."""
     data = ops.data_input(model, use.op) if use.is_filter else None
-    return tensor.scale_count > 1 and data is not None and data.dtype is not DType.INT16
+    if data is None or data.dtype is DType.INT16:
+        return False
+    return tensor.scale_count > 1 or (use.op.kind == "TRANSPOSE_CONV" and ops.is_hybrid(model, use.op))

@@ -33,7 +33,7 @@ def _faults(model: Model, target: Target, tensor: Tensor, use: Use) -> Iterator[
         detour = use.passes("RESHAPE")
         yield xnnpack.detour_fault(model, tensor, use) if detour else xnnpack.densify_fault(model, use)
         if target.has_gpu:
-            yield gpu.scales_fault(model, tensor, use, detour=detour)
+            yield gpu.weights_fault(model, tensor, use, detour=detour)
             yield gpu.NO_DETOUR if use.passes("DEQUANTIZE") and not detour else None
             yield gpu.LOST_BIAS if gpu.loses_bias(model, use) else None
 
@@ -55,7 +55,7 @@ def unpacking_fault(model: Model, target: Target, tensor: Tensor, uses: Sequence
             return fault
         if not target.has_gpu:
             continue
-        if fault := gpu.scales_fault(model, tensor, use, detour=detour):
+        if fault := gpu.weights_fault(model, tensor, use, detour=detour):
             return fault
         if gpu.loses_bias(model, use) and not is_addable(model, use.op, model.operand(use.op, 2)):
             return gpu.LOST_BIAS

@@ -19,6 +19,14 @@ def one_conv(kind):
     return net.model(net.conv(net.data((1, 4, 4, 32)), pruned((32, 1, 1, 32))))
 
 
+def grouped(kind, op):
+    net = Net(kind)
+    x = net.data((1, 6, 6, 32))
+    return net.model(
+        net.conv(x, pruned((32, 3, 3, 16))) if op == CONV else net.depthwise(x, pruned((1, 5, 5, 64), 0.9))
+    )
+
+
 def errors(model, target=LITERT):
     return [finding for finding in faults(model, target) if finding.severity == "error"]
 
@@ -34,6 +42,7 @@ def errors(model, target=LITERT):
         (one_fc("int16-pc"), ["DENSIFY", FC], "no less RAM"),
         (one_conv("float"), ["DENSIFY", CONV], "no less RAM"),
         (one_conv("fp16"), ["DENSIFY", "RESHAPE", "DEQUANTIZE", CONV], "slower on CPUs"),
+        (grouped("fp16", CONV), ["DENSIFY", "RESHAPE", "DEQUANTIZE", CONV], "slower on CPUs"),
         (one_conv("int8-pc"), ["DENSIFY", CONV], "leaves the GPU"),
     ],
 )
@@ -53,6 +62,8 @@ def test_each_safe_form_is_smaller_and_densify_undoes_it(model, expected, words)
         (one_fc("int8", block=(1, 16)), "drops the bias"),
         (one_fc("int8-pc", bias=None), "aborts"),
         (one_fc("hybrid-pc"), "aborts"),
+        (grouped("float", CONV), "grouped convolution"),
+        (grouped("int8", "DEPTHWISE_CONV_2D"), "depth multiplier"),
         (one_conv("hybrid-pc"), "RESHAPE of per-channel"),
         (one_conv("weight-only-pc"), "RESHAPE of per-channel"),
     ],
@@ -65,7 +76,15 @@ def test_what_has_no_safe_form_stays_dense_and_names_the_target_that_has_one(mod
 
 
 @pytest.mark.parametrize(
-    "model", [one_fc(block=(1, 4)), one_fc(), one_conv("fp16"), one_fc("int8"), one_fc("int8-pc", bias=None)]
+    "model",
+    [
+        one_fc(block=(1, 4)),
+        one_fc(),
+        one_conv("fp16"),
+        grouped("float", CONV),
+        one_fc("int8"),
+        one_fc("int8-pc", bias=None),
+    ],
 )
 def test_a_file_made_for_cpus_has_a_gpu_error_whose_fix_mends_it(model):
     for_cpus = apply(model, ENCODE, target=LITERT_CPU)
@@ -119,3 +138,4 @@ def test_an_fc_behind_dequantize_of_integers_is_a_gpu_error():
     (finding,) = errors(one_fc("weight-only"))
     assert (finding.backend, errors(apply(one_fc("weight-only"), finding.fix))) == (GPU, [])
     assert errors(one_conv("weight-only")) == errors(one_fc("fp16")) == []
+    assert errors(apply(one_fc("weight-only"), ENCODE)) == []

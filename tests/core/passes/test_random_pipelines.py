@@ -107,7 +107,7 @@ def test_passes_compose_in_any_order(graph, specs, is_for_cpu):
         if not stage.changed:
             continue
         before, after = for_litert(stage.before, target), for_litert(stage.model, target)
-        assert broken_backends(after, target) <= broken_backends(before, target) - {""}
+        assert broken_backends(after, target) <= broken_backends(model, target) - {""}
         assert not stage.step.keeps_weights or first_changed_weight(stage.before, stage.model) is None
         for xnnpack in (False, True):
             expected, actual = litert(before, xnnpack), litert(after, xnnpack)

@@ -98,7 +98,7 @@ class ConfigButton(QAbstractButton):
                 ),
                 (
                     3 * _LINE + 43,
-                    "CPU only" if config.kernel_target else "no kernel" if config.why_no_kernel else "✓ kernel",
+                    "CPU kernel" if config.kernel_target else "no kernel" if config.why_no_kernel else "✓ kernel",
                     colours.accent if config.kernel_target else colours.faint if config.why_no_kernel else colours.good,
                 ),
             )
