@@ -16,7 +16,12 @@ ARCHIVE_ENTRIES = 10_000
 ARCHIVE_EXPANSION = 200
 RECIPE_BYTES = 16 << 20
 RANDOM_INPUT_BYTES = 512 << 20
+# The user's data, unpacked or decoded into a temporary file.
 SAMPLE_BYTES = 8 << 30
+IMAGES = 1_000_000
+IMAGE_PIXELS = 80_000_000
+CSV_LINE_BYTES = 16 << 20
+CLASSES = 1_000_000
 
 
 def require_at_most(count: int, limit: int, what: str) -> None:

@@ -45,7 +45,11 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument("--target", metavar="T", help=_TARGET_HELP)
 
     def add_inputs(self) -> None:
-        self.add_argument("--inputs", metavar="X.npz", type=_path, help="real inputs to run on, as .npz or .npy")
+        help_text = "data to run on: an .npz, .npy, CSV or image file, or a folder of images"
+        self.add_argument("--inputs", metavar="FILE|FOLDER", type=_path, help=help_text)
+        help_text = "what black and white are to the model, such as 0:1, -1:1, 0:255 or imagenet"
+        self.add_argument("--input-range", metavar="LOW:HIGH", help=help_text)
+        self.add_argument("--signature", metavar="NAME", help="the signature that the data is for")
 
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object")
@@ -125,7 +129,19 @@ def _command_parser(command: str) -> _Parser:
     return parser
 
 
+def _with_ranges_joined(words: Sequence[str]) -> list[str]:
+    """argparse would take the -1:1 of `--input-range -1:1` for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--input-range"] and not word.startswith("--"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
+    words = _with_ranges_joined(words)
     if words and words[0] in COMMANDS:
         return _command_parser(words[0]).parse_args(words[1:])
     parser = _window_parser()

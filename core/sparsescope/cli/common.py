@@ -1,10 +1,12 @@
 """What several commands read from their arguments or print."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from sparsescope.errors import InputError
 from sparsescope.model import Model
 from sparsescope.passes import parse_pass, spec_of
 from sparsescope.recipe import Recipe, Step
@@ -21,12 +23,19 @@ def recipe_from(arguments: Namespace) -> Recipe:
     return Recipe(steps, target_named(arguments.target) if arguments.target else saved.target)
 
 
-def samples_from(arguments: Namespace, model: Model) -> "Samples | None":
+def samples_from(arguments: Namespace, model: Model, *peers: Model) -> "Samples | None":
+    """Loads the data, and says what it holds."""
     if arguments.inputs is None:
+        if arguments.input_range or arguments.signature:
+            raise InputError("--input-range and --signature describe data, so they need --inputs")
         return None
     from sparsescope.data.samples import Samples
 
-    return Samples.load_for(model, arguments.inputs)
+    loaded = Samples.load(arguments.inputs, input_range=arguments.input_range, signature=arguments.signature)
+    samples = loaded.meant_for(model, *peers)
+    stream = sys.stderr if getattr(arguments, "json", False) else sys.stdout
+    print(f"{samples.label}: {samples.summary(model)}", file=stream)
+    return samples
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from sparsescope.runtime.comparison import compare
 
 def run(arguments: Namespace) -> int:
     first, second = read(arguments.first, arguments.member), read(arguments.second, arguments.member)
-    verification = compare(first, second, common.samples_from(arguments, first))
+    verification = compare(first, second, common.samples_from(arguments, first, second))
     if arguments.json:
         common.print_json({"same": verification.status == "passed", **verdicts.verification_json(verification)})
     else:

@@ -1,108 +1,127 @@
-"""The user's own inputs."""
+"""The user's own data."""
 
-import zipfile
-import zlib
+import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sparsescope import limits
+from sparsescope.data import images
+from sparsescope.data.csv_files import Table
 from sparsescope.data.feed import Feed
+from sparsescope.data.image_folders import read_folder, read_image
+from sparsescope.data.numpy_files import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
+from sparsescope.data.pixel_range import GivenRange, parse_range
+from sparsescope.data.reading import Reading, Request, Told, readings_of
+from sparsescope.data.source import NamedArrays, Source
+from sparsescope.data.storage import in_memory
+from sparsescope.data.summary import Summary, summary_of
 from sparsescope.errors import InputError
 from sparsescope.formats.files import PathLike
-from sparsescope.model import DType, Model, Tensor
-from sparsescope.model.entries import EntryPoint, entries_of
+from sparsescope.model import Model
+from sparsescope.model.entries import EntryPoint
 from sparsescope.sparse.layout import Array
-from sparsescope.text import dims, printable, size
+from sparsescope.text import printable
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+FILE_SUFFIXES = (".npz", ".npy", *_TABLE_SUFFIXES, *sorted(images.SUFFIXES))
 
 
-@dataclass(frozen=True, eq=False)
 class Samples:
-    """The user's arrays by name. One array may stack many samples along its first axis."""
+    """Arrays by name, a table or images. How a model reads them is worked out once for each model."""
 
-    arrays: Mapping[str, Array]
-    label: str = "the given inputs"
+    def __init__(
+        self,
+        arrays: Mapping[str, Array] | Source,
+        label: str = "the given inputs",
+        *,
+        input_range: GivenRange | None = None,
+        signature: str | None = None,
+    ) -> None:
+        if isinstance(arrays, Mapping):
+            named = {name: in_memory(f"{printable(name)} in {label}", np.asarray(a)) for name, a in arrays.items()}
+            arrays = NamedArrays(named)
+        self.label = label
+        self._request = Request(arrays, label, None if input_range is None else parse_range(input_range), signature)
+        self._lock = threading.Lock()
+        self._readings: WeakKeyDictionary[Model, list[Reading]] = WeakKeyDictionary()
+        self._bound: WeakKeyDictionary[Model, Samples] = WeakKeyDictionary()
 
     @classmethod
-    def load(cls, path: PathLike) -> "Samples":
-        name = Path(path).name
+    def load(cls, path: PathLike, *, input_range: GivenRange | None = None, signature: str | None = None) -> "Samples":
+        """An .npz, .npy, CSV or image file, or a folder of images."""
+        label = printable(Path(path).absolute().name)
         try:
-            with Path(path).open("rb") as file:
-                loaded = np.load(file, allow_pickle=False)
-                if isinstance(loaded, np.ndarray):
-                    return cls({"arr_0": loaded}, name)
-                declared = sum(entry.file_size for entry in loaded.zip.infolist())
-                if declared > limits.SAMPLE_BYTES:
-                    raise InputError(f"{name} unpacks to {size(declared)}; the limit is {size(limits.SAMPLE_BYTES)}")
-                return cls({key: np.asarray(loaded[key]) for key in loaded.files}, name)
+            return cls(_source(Path(path), label), label, input_range=input_range, signature=signature)
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"cannot read {name}: it is not a whole .npy or .npz file of plain arrays") from error
+            raise InputError(
+                f"cannot read {printable(str(error.filename or path))}: {error.strerror or error}"
+            ) from error
 
     @classmethod
-    def load_for(cls, model: Model, path: PathLike) -> "Samples":
-        samples = cls.load(path)
+    def load_for(
+        cls, model: Model, path: PathLike, *, input_range: GivenRange | None = None, signature: str | None = None
+    ) -> "Samples":
+        samples = cls.load(path, input_range=input_range, signature=signature).meant_for(model)
         samples.require_fit(model)
         return samples
 
+    def meant_for(self, model: Model, *peers: Model) -> "Samples":
+        """The same data, meaning to any model what it means to this one, though a pass changes types or metadata.
+
+        What the model does not tell, its peers may. Without peers, the result is the same object each time.
+        """
+        request = self._request
+        if request.meant_for and not peers:
+            return self
+        with self._lock:
+            if model in self._bound and not peers:
+                return self._bound[model]
+            bound = Samples(request.source, self.label)
+            told = (*(request.meant_for or [Told.by(model)]), *map(Told.by, peers))
+            bound._request = request._replace(meant_for=told)
+            if not peers:
+                self._bound[model] = bound
+            return bound
+
     def require_fit(self, model: Model) -> int:
         """How many samples there are. Raises InputError, saying what the model expects, if they do not fit."""
-        entries = entries_of(model)
-        counts = [feed.count for entry in entries if (feed := self.feed(model, entry))]
-        if not counts:
-            held = ", ".join(map(printable, self.arrays)) or "no array"
-            expected = "; or ".join(entry.describe_inputs() for entry in entries)
-            raise InputError(f"{self.label} holds {held}, but the model expects {expected}")
-        return max(counts)
+        return max(reading.count for reading in self._readings_of(model))
 
-    def feed(self, model: Model, entry: EntryPoint) -> Feed | None:
-        """None if the data is not meant for this entry point. Raises InputError if it is, and does not fit."""
-        arrays = [self._named(model, entry, name, tensor) for name, tensor in entry.inputs]
-        if not arrays or any(array is None for array in arrays):
-            return None
-        columns = [
-            self._split(self._typed(array, name, tensor), name, tensor)
-            for array, (name, tensor) in zip(arrays, entry.inputs, strict=True)
-            if array is not None
-        ]
-        if len({len(column) for column in columns}) > 1:
-            counts = ", ".join(f"{len(c)} for {printable(n)}" for c, (n, _) in zip(columns, entry.inputs, strict=True))
-            raise InputError(f"{self.label} must hold as many samples for each input, but has {counts}")
-        return Feed(entry, len(columns[0]), lambda numbers: [[column[n, ...] for column in columns] for n in numbers])
+    def summary(self, model: Model) -> Summary:
+        """Raises InputError."""
+        return summary_of(self._readings_of(model)[0], self.label)
 
-    def _named(self, model: Model, entry: EntryPoint, name: str, tensor: Tensor) -> Array | None:
-        aliases = [alias for s in model.signatures for alias, target in s.inputs if alias and target == tensor.id]
-        unnamed = ["arr_0"] if len(entry.inputs) == len(self.arrays) == 1 else []
-        return next((self.arrays[key] for key in (name, tensor.name, *aliases, *unnamed) if key in self.arrays), None)
+    def feed(self, model: Model, entry: EntryPoint, receiver: EntryPoint | None = None) -> Feed | None:
+        """None if the data is for another entry point. Raises InputError if it fits none.
 
-    def _typed(self, array: Array, name: str, tensor: Tensor) -> Array:
-        if tensor.dtype is DType.STRING and array.dtype.kind in "SU":
-            return np.char.encode(array) if array.dtype.kind == "U" else array
-        wanted = tensor.dtype.numpy if tensor.dtype.bits else None
-        if wanted is not None and array.dtype.kind == wanted.kind:
-            converted = array.astype(wanted, copy=False)
-            # numpy's default widths are no mistake, as long as the values survive.
-            if wanted.kind == "f" or np.array_equal(converted, array):
-                return converted
-        hint = "; quantize with scale {:.6g} and zero point {}".format(*tensor.step) if tensor.scale_count == 1 else ""
-        raise InputError(f"{self.label} holds {array.dtype}, but {printable(name)} expects {tensor.dtype}{hint}")
+        `receiver` is another model's entry point with its inputs in the same order, which then gets the same values.
+        """
+        reading = next((reading for reading in self._readings_of(model) if reading.serves(entry)), None)
+        return reading.feed(entry, receiver or entry) if reading else None
 
-    def _split(self, array: Array, name: str, tensor: Tensor) -> Array:
-        """The array with one more axis than the tensor, which counts samples."""
-        wanted = tensor.dynamic_shape
-        # A lone free axis is the length of a signal, not a batch.
-        has_batch = tensor.shape[:1] == (1,) and wanted != (-1,)
-        readings = [array[:, None]] if has_batch and array.ndim else []
-        readings += [array[None], array, *([array[None, None]] if has_batch else [])]
-        for stack in readings:
-            shape = stack.shape[1:]
-            fits = len(shape) == len(wanted) and all(w in (-1, s) for w, s in zip(wanted, shape, strict=True))
-            if fits and stack.ndim and stack.size:
-                return np.ascontiguousarray(stack)
-        raise InputError(
-            f"{self.label} has shape {dims(array.shape)}, but {printable(name)} expects {dims(wanted)}, "
-            "or a stack of such samples"
-        )
+    def _readings_of(self, model: Model) -> list[Reading]:
+        with self._lock:
+            if model not in self._readings:
+                self._readings[model] = readings_of(self._request, model)
+            return self._readings[model]
+
+
+def _source(path: Path, label: str) -> Source:
+    if path.is_dir():
+        return read_folder(path, label)
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot read {label}: it is not a file or a folder")
+    with path.open("rb") as file:
+        start = file.read(len(NPY_MAGIC))
+    suffix = path.suffix.lower()
+    if start == NPY_MAGIC:
+        return read_npy(path, label)
+    if suffix in _TABLE_SUFFIXES:
+        return Table(path, label)
+    if suffix in images.SUFFIXES:
+        return read_image(path, label)
+    if suffix in (".npy", ".npz") or (start.startswith(NPZ_MAGIC) and suffix not in (".zip", ".xlsx")):
+        return read_npz(path, label)
+    raise InputError(f"cannot read {label}: data is an .npy or .npz file, a CSV file, an image or a folder of images")

@@ -11,6 +11,12 @@ def has_steps(tensor: Tensor) -> bool:
     return tensor.dtype.is_integer and tensor.scale_count == 1 and tensor.step[0] > 0
 
 
+def real_bounds(tensor: Tensor) -> tuple[float, float]:
+    """The least and the greatest value of a tensor that has steps."""
+    (scale, zero_point), bounds = tensor.step, np.iinfo(tensor.dtype.numpy)
+    return (bounds.min - zero_point) * scale, (bounds.max - zero_point) * scale
+
+
 def to_real(stored: Array, tensor: Tensor) -> Array:
     if not has_steps(tensor):
         return stored

@@ -13,7 +13,7 @@ from sparsescope.data.feed import Feed, Inputs
 from sparsescope.data.made_up import likely_shapes, made_up_feed
 from sparsescope.data.samples import Samples
 from sparsescope.data.split import fitted_count, run_order
-from sparsescope.data.values import converted, number_form
+from sparsescope.data.values import converted
 from sparsescope.errors import InputError, WriteError
 from sparsescope.isolation import ChildError, Remote, remote
 from sparsescope.model import Model
@@ -128,14 +128,8 @@ class Bench:
             entry = counterpart(self.source, feed.entry, model)
             if entry is None:
                 raise InputError(f"it has no signature {feed.entry.label}")
-            differs = any(
-                number_form(a) != number_form(b)
-                for (_, a), (_, b) in zip(feed.entry.inputs, entry.inputs, strict=False)
-            )
             # The user's values are converted afresh, so that they are not rounded twice.
-            own = None
-            with suppress(InputError):
-                own = self.samples.feed(model, entry) if self.samples and given and differs else None
+            own = self.samples.feed(self.source, feed.entry, entry) if self.samples and given else None
             feeds.append(own or _converted_feed(feed, entry))
         return feeds
 

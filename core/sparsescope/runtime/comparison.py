@@ -44,6 +44,7 @@ def comparing_bench(first: Model, second: Model, samples: Samples | None) -> Ben
     for entry, other in pairs:
         require_same_inputs(entry, other)
     if samples:
+        samples = samples.meant_for(first, second)
         samples.require_fit(first)
     return Bench(first, samples, [entry for entry, _ in pairs])
 
