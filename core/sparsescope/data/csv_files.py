@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from sparsescope import limits
 from sparsescope.data.csv_text import Row, Sheet, number_in, read_sheet
 from sparsescope.data.names import label_names, stem_of
 from sparsescope.data.source import Offer
-from sparsescope.data.storage import Values, in_memory, spooled
+from sparsescope.data.storage import PIECE_BYTES, Values, in_memory, spooled
 from sparsescope.errors import InputError
 from sparsescope.model.entries import EntryPoint
 from sparsescope.progress import checkpoint
@@ -35,7 +36,10 @@ class Table:
         texts = [column for column, is_numeric in enumerate(sheet.is_numeric) if not is_numeric]
         texts = [column for column in texts if not (any(self._titles) and self._is_titled_as_index(column))]
         titled = [self._titles.index(title) for title in label_names(self._titles)]
-        self._label_column = next(iter(titled or texts[-1:]), None)
+        if len(texts) > 1 and not titled:
+            either = " or ".join(map(self._column_name, texts[:4]))
+            raise InputError(f'{either} of {label} could each hold the labels; give the right one the title "label"')
+        self._label_column = next(iter(titled or texts), None)
         self._has_text_labels = self._label_column in texts
         self._count, self._codes = 0, array("i")
         self._names: dict[str, int] = {}
@@ -48,7 +52,8 @@ class Table:
             where = f"line {row.line} of {self._label}"
             if len(row.cells) != len(self._titles):
                 raise InputError(f"{where} has {counted(len(row.cells), 'value')}, but others have {len(self._titles)}")
-            text = "".join([row.cells[column] for column in self._numeric])
+            cells = [row.cells[column] for column in self._numeric]
+            text = "".join(cells)
             marks_seen = {mark: seen or mark in text for mark, seen in marks_seen.items()}
             if marks_seen[","] and (marks_seen["."] or not sheet.may_have_decimal_commas):
                 raise InputError(f"in {where}, a comma may mark decimals or thousands; write numbers as 1234.5")
@@ -57,7 +62,7 @@ class Table:
             self._count += 1
             if self._count % 1000 == 0:
                 checkpoint(f"Reading {where}")
-            yield array("d", [self._number(row, column) for column in self._numeric]).tobytes()
+            yield array("d", self._numbers(row, cells)).tobytes()
 
     def _code(self, name: str, where: str) -> int:
         if not name:
@@ -65,6 +70,13 @@ class Table:
         if len(self._names) > limits.CLASSES:
             raise InputError(f"{self._label} names more classes than the limit of {limits.CLASSES:,}")
         return self._names.setdefault(name, len(self._names))
+
+    def _numbers(self, row: Row, cells: list[str]) -> list[float]:
+        with suppress(ValueError):  # most rows are plain, and this is several times faster
+            numbers = list(map(float, cells))
+            if math.isfinite(sum(numbers)):
+                return numbers
+        return [self._number(row, column) for column in self._numeric]
 
     def _number(self, row: Row, column: int) -> float:
         number = number_in(row.cells[column])
@@ -88,7 +100,7 @@ class Table:
 
         def read(start: int, count: int) -> Array:
             first, skipped = divmod(start, len(places))
-            rows, step = -(-(skipped + count) // len(places)), max(1, (1 << 15) // width)
+            rows, step = -(-(skipped + count) // len(places)), max(1, PIECE_BYTES // (width * _FLOAT.itemsize))
             blocks = (read_all((first + row) * width, min(step, rows - row) * width) for row in range(0, rows, step))
             return np.concatenate([block.reshape(-1, width)[:, places].ravel() for block in blocks])[skipped:][:count]
 

@@ -46,14 +46,19 @@ def read_sheet(path: Path, label: str) -> Sheet:
     # Titles come first, so among equally common forms the last is that of the data.
     forms = Counter(tuple(number_in(cell) is not None for cell in row.cells) for row in reversed(first))
     is_numeric = next((list(form) for form, _ in forms.most_common() if any(form)), [])
-    titles = [""] * len(is_numeric)
-    while first and _is_heading(first[0].cells, is_numeric, is_titled=any(titles)):
-        cells = first.pop(0).cells
-        if len(cells) == len(titles) or len(cells) == len(titles) - 1 > 1:  # R gives its row names no title
-            titles = [""] * (len(titles) - len(cells)) + cells
+    headings: list[list[str]] = []
+    while first and _is_heading(first[0].cells, is_numeric, is_titled=len(is_numeric) in map(len, headings)):
+        headings.append(first.pop(0).cells)
     if not first:
         raise InputError(f"{label} has no rows of numbers")
-    return Sheet(titles, is_numeric, chain(first, rows), delimiter != ",")
+    return Sheet(_titles(headings, len(is_numeric)), is_numeric, chain(first, rows), delimiter != ",")
+
+
+def _titles(headings: list[list[str]], width: int) -> list[str]:
+    """From the row that is most like titles, and not a caption above them or units below."""
+    wide = [cells for cells in headings if len(cells) >= width or len(cells) == width - 1 > 1]
+    cells = max(wide, key=lambda cells: (len(cells) == width, bool(label_names(cells))), default=[])
+    return [""] * (width - len(cells)) + cells[:width]  # R gives its row names no title
 
 
 def _lines(path: Path, label: str) -> Iterator[str]:
@@ -97,4 +102,5 @@ def _is_heading(cells: list[str], is_numeric: list[bool], *, is_titled: bool) ->
     # pandas numbers the columns that have no name.
     is_counting = numbers == [str(number) for number in range(len(numbers))]
     words = [cell for cell, numeric in zip(cells, is_numeric, strict=False) if numeric and number_in(cell) is None]
-    return bool(label_names(cells)) or (is_counting and (len(numbers) > 3 or bool(words)))
+    is_caption = bool(words) and len(cells) < len(is_numeric) - 1
+    return is_caption or bool(label_names(cells)) or (is_counting and (len(numbers) > 3 or bool(words)))

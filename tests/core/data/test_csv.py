@@ -25,6 +25,8 @@ def loaded(tmp_path, text):
         ",0,1,y\n0,1.5,2,2.0\n1,3,-4.25,0.0\n2,5,6,1.0\n",
         "0,1.5,2,2\n1,3,-4.25,0\n2,5,6,1\n",
         'id,file,a,b,class\n7,x.wav,"1.5", 2,pear\n8,y.wav,3,-4.25,"apple"\n9,z.wav,5,6,fig\n',
+        "a,b,y,empty\n1.5,2,2,\n3,-4.25,0,\n5,6,1,\n",
+        "Survey, 2024\nid,a,b,kind\n-,cm,kg,\n7,1.5,2,pear\n8,3,-4.25,apple\n9,5,6,fig\n",
         "1.5e0 2 2\n3 -4.25 0\n5 6 1\n",
     ],
 )
@@ -45,6 +47,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("a,b,c,y\n1,2,3,0\n", "3 columns of values, but the model expects 2"),
         ("1,5,0\n2,6,1\n", "not clear which holds the labels"),
         ("a;b;y\n1.234,5;2;0\n", "line 2 of d.csv, a comma may mark decimals or thousands"),
+        ("a,b,kind,note\n1,2,fig,ok\n", "column kind or column note of d.csv could each hold the labels"),
         ("a,b,y\n", "no rows of numbers"),
     ],
 )

@@ -39,7 +39,7 @@ def written(root, name, count):
 
 @pytest.mark.parametrize("name", [*FILES, "folder"])
 def test_memory_does_not_grow_with_the_data(tmp_path, monkeypatch, name):
-    for module in ("storage", "numpy_files"):
+    for module in ("storage", "numpy_files", "csv_files"):
         monkeypatch.setattr(f"sparsescope.data.{module}.PIECE_BYTES", 4096)
     # Parsing a path may regrow Python's table of interned strings, which is no part of the data.
     monkeypatch.setattr("sys.intern", str)
@@ -55,7 +55,7 @@ def test_memory_does_not_grow_with_the_data(tmp_path, monkeypatch, name):
         finally:
             tracemalloc.stop()
 
-    peak(1)  # imports and caches
+    fed(Samples.load(written(tmp_path, name, 1)[0], input_range="0:1"), model)  # imports and caches
     # Holding the samples would take at least 1,024 bytes each. A label and a file name are allowed.
     assert peak(300) - peak(100) < 200 * 200
 
