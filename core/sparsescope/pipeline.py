@@ -148,8 +148,10 @@ def _run(
         if stage is None:
             checkpoint(f"Running {step.name}")
             require_matches(step, model, source)
+            # An earlier pass may have changed the types or the metadata that say what the data means.
+            meant = data.meant_for(source) if data else None
             try:
-                stage = Stage(step, model, *step.run(model, target, data), data)
+                stage = Stage(step, model, *step.run(model, target, meant), data)
             except MemoryError:
                 raise PassError(f"{step.name}: the result does not fit in memory") from None
         yield stage

@@ -10,6 +10,8 @@ from sparsescope.errors import InputError
 from sparsescope.model import DType
 from sparsescope.model.entries import entries_of
 from sparsescope.model.graph import Signature
+from sparsescope.passes.prune import Prune
+from sparsescope.pipeline import run_pipeline
 from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.comparison import compare
 from tests import nets
@@ -174,6 +176,13 @@ def test_data_keeps_its_meaning_when_a_pass_quantizes_the_input():
     samples = Samples({"x": bits})
     assert samples.meant_for(source) is samples.meant_for(source).meant_for(picture_net())
     assert (fed(samples.meant_for(source), picture_net(**quantized(1 / 255, 0, DType.UINT8)))[0] == 255).all()
+
+
+def test_passes_get_the_data_as_the_source_reads_it(monkeypatch):
+    source, samples, given = nets.mlp(), Samples({"x": X}), []
+    monkeypatch.setattr(Prune, "run", lambda self, model, target, data: given.append(data) or (model, (), self.effect))
+    assert run_pipeline(source, [Prune()], samples=samples).stages[0].samples is samples
+    assert given == [samples.meant_for(source)]
 
 
 def test_the_command_line_says_what_it_loaded_and_takes_a_negative_range(tmp_path, capsys):
