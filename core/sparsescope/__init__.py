@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sparsescope.findings import inspect as inspect
     from sparsescope.formats import read as read
     from sparsescope.pipeline import run_pipeline as run_pipeline
+    from sparsescope.profiling.whole import profile as profile
     from sparsescope.recipe import Recipe as Recipe
     from sparsescope.runtime.comparison import compare as compare
     from sparsescope.runtime.measurement import measure as measure
@@ -29,6 +30,7 @@ _HOMES = {
     "inspect": "findings",
     "measure": "runtime.measurement",
     "optimize": "export",
+    "profile": "profiling.whole",
     "read": "formats",
     "run_pipeline": "pipeline",
     "verify": "runtime.verification",

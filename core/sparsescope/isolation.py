@@ -163,6 +163,11 @@ class Remote(Generic[_Object]):
     def __init__(self, child: _Child, seconds: float) -> None:
         self._child, self.seconds = child, seconds
 
+    @property
+    def is_alive(self) -> bool:
+        """False after a crash. A call that merely raised leaves the object as it was."""
+        return self._child.is_alive
+
     def call(
         self,
         method: Callable[Concatenate[_Object, _Arguments], _Result],

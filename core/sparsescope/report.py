@@ -23,6 +23,8 @@ from sparsescope.isolation import warm_children
 from sparsescope.model.weights import Weight
 from sparsescope.passes import spec_of
 from sparsescope.pipeline import Result
+from sparsescope.profiling import tables
+from sparsescope.profiling.whole import timed
 from sparsescope.progress import checkpoint
 from sparsescope.runtime.accuracy import confusion_rows
 from sparsescope.runtime.bench import Bench
@@ -32,6 +34,7 @@ from sparsescope.text import dims, percent, printable, shorten, size
 
 _MOST_HEATMAPS = 48
 _MOST_ROWS = 1000
+_SLOWEST_LAYERS = 20
 _PICTURE = (192, 192)
 _STYLE = """
 body { font: 14px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 1150px; margin: 2em auto; padding: 0 1em }
@@ -54,18 +57,20 @@ def write_report(result: Result, title: str, path: PathLike, samples: Samples | 
         draft.write_text(report_html(result, title, samples), "utf-8")
 
 
+@warm_children()
 def report_html(result: Result, title: str, samples: Samples | None = None) -> str:
     model, heading = result.source, escape(printable(title))
     layers = [s for s in summaries(model).values() if len(s.weight.tensor.shape) > 1 or s.is_damaged]
     layers.sort(key=lambda summary: -summary.weight.tensor.dense_bytes)
-    findings = inspect(model, result.target)
+    findings, bench = inspect(model, result.target), Bench.for_result(result, samples)
     parts = [
         '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>{heading}</title><style>{_STYLE}</style><h1>{heading}</h1>",
         "<h2>Summary</h2>",
         _table((), [*overview(model), ("target", result.target.name)]),
-        *_passes(result, samples),
+        *_passes(result, bench),
+        *_profile(result, bench),
         "<h2>Findings</h2>",
         _table(
             ("Severity", "Finding", "Mend with"),
@@ -85,12 +90,24 @@ def report_html(result: Result, title: str, samples: Samples | None = None) -> s
     return "\n".join(parts)
 
 
-def _passes(result: Result, samples: Samples | None) -> Iterable[str]:
+def _profile(result: Result, bench: Bench) -> Iterable[str]:
+    found, when = timed(result, bench), ", after the passes" if result.stages else ""
+    yield f"<h2>The file by part{when}</h2>"
+    yield _headed_table(tables.file_rows(found))
+    yield f"<h2>{tables.op_title(found)}{when}</h2>"
+    yield _headed_table(tables.op_rows(found, _SLOWEST_LAYERS))
+    yield _headed_table(tables.signature_rows(found))
+    yield from (f"<p>{escape(note)}.</p>" for note in tables.timing_notes(found))
+
+
+def _headed_table(rows: tables.Rows) -> str:
+    return _table(rows[0], rows[1:])
+
+
+def _passes(result: Result, bench: Bench) -> Iterable[str]:
     if not result.stages:
         return
-    bench = Bench.for_result(result, samples)
-    with warm_children():
-        verification, cost = verify(result, bench=bench), measure(result, bench=bench)
+    verification, cost = verify(result, bench=bench), measure(result, bench=bench)
     yield "<h2>What the passes did</h2>"
     yield _table(("", "Before", "After", ""), cost.rows())
     yield f"<p>On {escape(verification.inputs)}: {escape(verification.summary)}.</p>"

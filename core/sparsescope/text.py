@@ -61,6 +61,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def size_verdict(before: int, after: int, words: tuple[str, str] = ("smaller", "larger")) -> str:
-    if before == after or not before:
+    if before == after:
         return "same"
+    if not before:
+        return words[1]
     return f"{percent(abs(after - before) / before)} {words[after > before]}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from sparsescope.analysis.diff import with_ids_of
+from sparsescope.analysis.matching import with_ids_of
 from sparsescope.formats import read
 from sparsescope.formats.files import AmbiguousBundleError
 from sparsescope.model import Model

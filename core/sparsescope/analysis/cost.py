@@ -10,6 +10,7 @@ from sparsescope.model.kinds.shaped import DAMAGE, SizedOp, Unfit, Unknown
 from sparsescope.model.shapes import Shapes, infer
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
+from sparsescope.targets import LITERT, Target
 
 # A larger file's gzipped size is estimated from this much of it, in evenly spaced pieces.
 EXACT_GZIP_BYTES = 16 << 20
@@ -36,10 +37,11 @@ def stored_weight_bytes(model: Model) -> int:
     return sum({weight.tensor.buffer: weight.tensor.stored_bytes for weight in weights_of(model)}.values())
 
 
-def weight_ram_bytes(model: Model) -> int:
-    """The stored weights, plus each copy that DENSIFY, DEQUANTIZE or a RESHAPE detour makes of them."""
+def weight_ram_bytes(model: Model, target: Target = LITERT) -> int:
+    """Each copy that DENSIFY, DEQUANTIZE or a RESHAPE detour makes, and the stored weights unless they are in flash."""
     copies = (model.result(op) for weight in weights_of(model) for op in weight.chain)
-    return stored_weight_bytes(model) + sum(copy.dense_bytes for copy in copies if copy)
+    stored = 0 if target.keeps_weights_in_flash else stored_weight_bytes(model)
+    return stored + sum(copy.dense_bytes for copy in copies if copy)
 
 
 def gzipped_bytes(image: Image) -> int:

@@ -1,9 +1,5 @@
 """What differs between two models, whether one came from the other or from another file."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
-from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +7,6 @@ import numpy as np
 from sparsescope.errors import TensorError
 from sparsescope.model import Model, Op, Tensor, ops
 from sparsescope.model.biases import bias_place
-from sparsescope.model.graph import TensorIds
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array
@@ -116,69 +111,3 @@ def _same_values(a: Weight, b: Weight) -> bool:
         return False
     is_equal = old.shape == new.shape and (bool((old == new).all()) or _same_array(old, new))
     return is_equal and _same_quantization(a.tensor, b.tensor)
-
-
-def with_ids_of(reference: Model, other: Model) -> Model:
-    """`other`, renumbered so that what corresponds to a tensor or op of `reference` has its id."""
-    fresh = count(max([-1, *reference.tensors, *reference.ops]) + 1)
-    ids: dict[int | None, int] = {}
-    for number, graph in enumerate(other.subgraphs):
-        known = reference.subgraphs[number] if number < len(reference.subgraphs) else replace(graph, tensors=(), ops=())
-        by_name = _numbered((tensor.name, tensor.id) for tensor in known.tensors)
-        for key, tensor in _numbered((tensor.name, tensor.id) for tensor in graph.tensors).items():
-            ids[tensor] = by_name[key] if key in by_name else next(fresh)
-        by_result = _numbered(((op.kind, op.output), op.id) for op in known.ops)
-        for key, op_id in _numbered(((op.kind, ids.get(op.output)), op.id) for op in graph.ops).items():
-            ids[op_id] = by_result[key] if key in by_result else next(fresh)
-
-    def mapped(operands: TensorIds) -> TensorIds:
-        return tuple(ids.get(tensor) for tensor in operands)
-
-    def renumbered(tensor: Tensor) -> Tensor:
-        quantization = tensor.quantization
-        if quantization and (details := quantization.details):
-            details = replace(details, scales=ids.get(details.scales), zero_points=ids.get(details.zero_points))
-            quantization = replace(quantization, details=details)
-        return replace(tensor, id=ids[tensor.id], quantization=quantization)
-
-    def rewired(op: Op) -> Op:
-        intermediates = op.intermediates and mapped(op.intermediates)
-        return replace(
-            op,
-            id=ids[op.id],
-            inputs=mapped(op.inputs),
-            outputs=mapped(op.outputs),
-            intermediates=intermediates,
-        )
-
-    graphs = tuple(
-        replace(
-            graph,
-            tensors=tuple(map(renumbered, graph.tensors)),
-            ops=tuple(map(rewired, graph.ops)),
-            inputs=tuple(ids[tensor] for tensor in graph.inputs),
-            outputs=tuple(ids[tensor] for tensor in graph.outputs),
-        )
-        for graph in other.subgraphs
-    )
-    signatures = tuple(
-        replace(
-            signature,
-            inputs=tuple((name, ids[tensor]) for name, tensor in signature.inputs),
-            outputs=tuple((name, ids[tensor]) for name, tensor in signature.outputs),
-        )
-        for signature in other.signatures
-    )
-    model = replace(other, subgraphs=graphs, signatures=signatures)
-    object.__setattr__(model, "origin", other.origin)  # ids are not in the file, so it is still that file
-    return model
-
-
-def _numbered(items: Iterable[tuple[Hashable, int]]) -> dict[tuple[Hashable, int], int]:
-    """Keys that recur are told apart by their order."""
-    seen: Counter[Hashable] = Counter()
-    numbered = {}
-    for key, value in items:
-        numbered[key, seen[key]] = value
-        seen[key] += 1
-    return numbered

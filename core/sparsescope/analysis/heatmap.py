@@ -29,9 +29,10 @@ class Mode(Enum):
     MAGNITUDE = "Magnitude"
     BLOCKS = "Blocks"
     DIFF = "Diff"
+    CHANGE = "Change"
 
 
-RAMPS = {Mode.ZEROS: (BLANK, INK), Mode.VALUES: _SIGNED, Mode.MAGNITUDE: _MAGNITUDE}
+RAMPS = {Mode.ZEROS: (BLANK, INK), Mode.VALUES: _SIGNED, Mode.MAGNITUDE: _MAGNITUDE, Mode.CHANGE: _SIGNED}
 CLASSES = {
     Mode.BLOCKS: {"empty block": BLANK, "wasted zero": WASTED, "partly filled": PARTLY, "full block": INK},
     Mode.DIFF: {"zero in both": BLANK, "now zero": WASTED, "changed": CHANGED, "same": PARTLY},
@@ -87,10 +88,19 @@ def sheet_of(weight: Weight, slicing: Slicing | None = None, *, stored_order: bo
     return Sheet(numbers, shape, slicing, _peak(numbers))
 
 
-def _peak(numbers: Numbers) -> float:
+def scaled_to_change(sheet: Sheet, earlier: Sheet) -> Sheet:
+    """The sheet with a colour bar for Mode.CHANGE, on which even rounding shows."""
+    return sheet._replace(peak=_peak(sheet.numbers, earlier.numbers))
+
+
+def _change(numbers: Numbers, old: Numbers | None) -> Array:
+    return numbers.real() if old is None else numbers.real() - old.real()
+
+
+def _peak(numbers: Numbers, old: Numbers | None = None) -> float:
     """A high percentile of the magnitudes, so that one outlier does not wash out the rest."""
-    stride = max(1, numbers.stored.size // _PEAK_SAMPLE)
-    magnitudes = np.abs(numbers.part(slice(None, None, stride)).real())
+    rows = slice(None, None, max(1, numbers.stored.size // _PEAK_SAMPLE))
+    magnitudes = np.abs(_change(numbers.part(rows), old and old.part(rows)))
     magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
     rank = int(magnitudes.size * 0.995)
     return float(np.partition(magnitudes, rank)[rank]) if magnitudes.size else 1.0
@@ -119,7 +129,7 @@ def render(
 ) -> Tile:
     """At most about `size` (height, width) RGB pixels for `window` (top, left, rows, columns).
 
-    The window grows to whole pixels and blocks. `earlier` is what Mode.DIFF compares with.
+    The window grows to whole pixels and blocks. `earlier` is what Mode.DIFF and Mode.CHANGE compare with.
     """
     top, left, rows, columns = window or (0, 0, *sheet.shape)
     step = Block(max(1, -(-rows // size[0])), max(1, -(-columns // size[1])))
@@ -192,8 +202,8 @@ def _pool(numbers: Numbers, old: Numbers | None, mode: Mode, step: Block, block:
         return [filled, _count(old.nonzero() & ~mask, step), _count(changed, step)]
     if mode is Mode.MAGNITUDE:
         return [filled, _reduce(np.add, np.abs(numbers.real()), step)]
-    if mode is Mode.VALUES:  # a mean would cancel out, so a pixel shows its most extreme value
-        real = numbers.real()
+    if mode in (Mode.VALUES, Mode.CHANGE):  # a mean would cancel out, so a pixel shows its most extreme value
+        real = _change(numbers, old if mode is Mode.CHANGE else None)
         high, low = _reduce(np.maximum, real, step), _reduce(np.minimum, real, step)
         return [filled, np.where(high >= -low, high, low)]
     return [filled]
@@ -221,7 +231,7 @@ def _colours(mode: Mode, density: Array, layers: list[Array], area: Array, peak:
     shade = density
     if mode is Mode.MAGNITUDE:
         shade = layers[0] / (area * peak)
-    elif mode is Mode.VALUES:
+    elif mode in (Mode.VALUES, Mode.CHANGE):
         shade = 0.5 + layers[0] / (2 * peak)
     # Rounding up keeps a lone weight among thousands of zeros off the colour of none.
     index = np.ceil(np.clip(np.nan_to_num(shade, nan=1), 0, 1) * 256).astype(np.intp)

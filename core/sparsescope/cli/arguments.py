@@ -12,6 +12,7 @@ from sparsescope.errors import SparsescopeError
 COMMANDS = {
     "inspect": "list a model's weights, their zeros, and what is wrong or wasteful on a target",
     "optimize": "run passes, check the result in the real runtime, and write it",
+    "profile": "show the slowest layers, what fills the file, and where a pipeline adds error",
     "compare": "run two models on the same inputs; exit 1 if their outputs differ",
     "extract": "save decoded weights as .npz or .npy",
     "report": "write one self-contained HTML page about a model and a pipeline",
@@ -121,10 +122,12 @@ def _command_parser(command: str) -> _Parser:
         help_text = "a name, a glob or #subgraph:index; default: every constant"
         parser.add_argument("--tensor", dest="tensors", metavar="NAME", action="append", default=[], help=help_text)
         parser.add_argument("--dequantize", action="store_true", help="save real values, not the stored integers")
+    elif command == "profile":
+        parser.add_pipeline()
     elif command == "report":
         parser.add_output("an .html file")
         parser.add_pipeline()
-    if command in ("inspect", "optimize", "compare"):
+    if command in ("inspect", "optimize", "profile", "compare"):
         parser.add_json()
     return parser
 

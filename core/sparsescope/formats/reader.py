@@ -1,5 +1,6 @@
 """Turns the bytes of a .tflite or .circle file into a Model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,14 @@ def schema_of(header: bytes) -> Schema | None:
     return next((schema for schema in SCHEMAS.values() if header[4:8] == schema.identifier), None)
 
 
-def parse(content: Array | bytes) -> Model:
+def parse(content: Array | bytes, reader: Callable[[Array, Schema], FlatReader] = FlatReader) -> Model:
     """The model in `content`. Its weights are views of those bytes."""
     data = Buffer.of(content).data
     header = data[:64].tobytes()
     schema = schema_of(header)
     if schema is None:
         raise ModelError(f"it is not a .tflite or .circle model: {_what_it_is(header)}")
-    return _Parser(data, schema).model()
+    return _Parser(reader(data, schema), schema).model()
 
 
 def _what_it_is(header: bytes) -> str:
@@ -47,8 +48,8 @@ def _what_it_is(header: bytes) -> str:
 
 
 class _Parser:
-    def __init__(self, data: Array, schema: Schema) -> None:
-        self._flat = FlatReader(data, schema)
+    def __init__(self, flat: FlatReader, schema: Schema) -> None:
+        self._flat = flat
         self._schema = schema
         self._dtypes = {
             code: DType.__members__.get(name, DType.UNKNOWN) for code, name in schema.enum("TensorType").names.items()

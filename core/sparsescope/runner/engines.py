@@ -1,5 +1,7 @@
 """The only code that touches a runtime. It runs in a child process, so it imports little."""
 
+import os
+import re
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -94,6 +96,23 @@ class LiteRTSession(Session):
         subgraph, _, places = self._routes[route]
         return [self._interpreter.GetTensor(place, subgraph) for place in places]
 
+    def delegated_ops(self) -> set[int]:
+        """The places of the first subgraph's ops that XNNPACK has taken, once inputs are set.
+
+        LiteRT lists the file's ops, and then a DELEGATE node for each partition with only its inputs and outputs.
+        """
+        inner, nodes = self._interpreter, range(self._interpreter.NumNodes())
+        partitions = {node for node in nodes if inner.NodeName(node) == "DELEGATE"}
+        makers = {tensor: node for node in nodes if node not in partitions for tensor in inner.NodeOutputs(node)}
+        taken: set[int] = set()
+        for partition in partitions:
+            given, pending = set(inner.NodeInputs(partition)), list(inner.NodeOutputs(partition))
+            for tensor in pending:
+                if tensor in makers and tensor not in given and makers[tensor] not in taken:
+                    taken.add(makers[tensor])
+                    pending.extend(inner.NodeInputs(makers[tensor]))
+        return taken
+
 
 class MicroSession(Session):
     def __init__(self, program: Program) -> None:
@@ -113,6 +132,19 @@ class MicroSession(Session):
 
     def outputs(self, route: int) -> list[Array]:
         return [np.array(self._interpreter.get_output(number)) for number in range(self._outputs)]
+
+    def arena_bytes(self) -> int:
+        """How much of the arena is in use. Micro tells this only on the process's stderr."""
+        stderr = os.dup(2)
+        with tempfile.TemporaryFile() as said:
+            os.dup2(said.fileno(), 2)
+            try:
+                self._interpreter.print_allocations()
+            finally:
+                os.dup2(stderr, 2)
+                os.close(stderr)
+            said.seek(0)
+            return int(re.findall(rb"allocation total (\d+)", said.read())[0])
 
 
 class OnertSession(Session):

@@ -1,7 +1,9 @@
-"""What a child does with loaded models: calls in a row, and timing."""
+"""Calls in a row within a time limit, and timing."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from sparsescope.runner.engines import Array, Program, Session, load
 
@@ -18,11 +20,24 @@ def call_for_a_while(session: Session, route: int, batch: list[list[Array]], sec
     return outputs
 
 
+def batches_within(batches: Iterable[list[list[Array]]], seconds: float) -> Iterator[list[list[Array]]]:
+    """The first batch, and as much of the rest as the caller gets through in the time, at its pace so far."""
+    start, done = time.monotonic(), 0
+    for batch in batches:
+        spent = max(time.monotonic() - start, 1e-9)
+        room = int(np.clip((seconds - spent) * done / spent, 0, len(batch))) if done else len(batch)
+        if room:
+            yield batch[:room]
+        if room < len(batch):
+            return
+        done += room
+
+
 def seconds_per_call(session: Session, route: int, inputs: Sequence[Array], shortest: float) -> float:
     """In processor time, which other programs on a busy machine hardly change."""
     session.set_inputs(route, inputs)
     start, calls = time.process_time(), 0
-    while (spent := time.process_time() - start) < shortest:
+    while (spent := time.process_time() - start) < shortest or not calls:
         for _ in range(1 + calls // 4):  # reading this clock takes longer than a small op
             session.invoke(route)
             calls += 1

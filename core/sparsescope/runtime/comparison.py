@@ -1,6 +1,7 @@
 """Compares two models in one runtime."""
 
-from sparsescope.analysis.diff import diff, with_ids_of
+from sparsescope.analysis.diff import diff
+from sparsescope.analysis.matching import with_ids_of
 from sparsescope.data.samples import Samples
 from sparsescope.errors import InputError
 from sparsescope.isolation import warm_children

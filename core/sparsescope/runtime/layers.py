@@ -1,5 +1,6 @@
 """Where two models part: the error at each layer's output, and the error that the layer itself adds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,6 +12,7 @@ from sparsescope.errors import InputError
 from sparsescope.isolation import remote
 from sparsescope.model import Model, Op, Tensor
 from sparsescope.model.entries import EntryPoint
+from sparsescope.model.kinds import Family, kind_of
 from sparsescope.model.pieces import has_state, piece, shape_arithmetic, tapped
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
@@ -18,6 +20,7 @@ from sparsescope.runner.distance import Distance
 from sparsescope.runner.engines import Engine
 from sparsescope.runner.layer_probe import LayerProbe
 from sparsescope.runner.programs import program_of, time_limit
+from sparsescope.runner.work import batches_within
 from sparsescope.text import size
 
 _LARGEST_SAMPLE_BYTES = 2 << 30
@@ -33,9 +36,17 @@ class LayerError(NamedTuple):
 
 
 def layer_errors(
-    before: Model, after: Model, feeds: tuple[Feed, Feed], numbers: Sequence[int], engine: Engine
+    before: Model,
+    after: Model,
+    feeds: tuple[Feed, Feed],
+    numbers: Sequence[int],
+    engine: Engine,
+    seconds: float = math.inf,
 ) -> list[LayerError]:
-    """For each tensor that the models share by id, in the order of execution. Raises SparsescopeError."""
+    """For each tensor that both models have, in the order of execution. Raises SparsescopeError.
+
+    It takes the samples with these numbers, or the first of them that fit in `seconds`.
+    """
     old_entry, new_entry = (feed.entry for feed in feeds)
     pairs = _shared_tensors(before, after, old_entry, new_entry)
     if (needed := sum(old.dense_bytes for old, _ in pairs)) > _LARGEST_SAMPLE_BYTES:
@@ -48,7 +59,7 @@ def layer_errors(
     programs.append(program_of(_forced(after, new_entry, new), engine))
     with remote(LayerProbe, programs, pairs, has_state(after), seconds=time_limit(before)) as probe:
         done = 0
-        for batch in feeds[0].batches(numbers):
+        for batch in batches_within(feeds[0].batches(numbers), seconds):
             checkpoint(f"Comparing layers: sample {done + 1:,} of {len(numbers):,}")
             probe.seconds = time_limit(before, 4 * len(batch))
             probe.call(LayerProbe.add, batch, feeds[1].read(numbers[done : done + len(batch)]))
@@ -64,15 +75,25 @@ def _giving(entry: EntryPoint, tensors: list[Tensor]) -> EntryPoint:
 def _shared_tensors(
     before: Model, after: Model, old_entry: EntryPoint, new_entry: EntryPoint
 ) -> list[tuple[Tensor, Tensor]]:
-    """Outputs pair up by their place, whatever their ids."""
-    outputs = {new.id: old for (_, old), (_, new) in zip(old_entry.outputs, new_entry.outputs, strict=False)}
-    computed = {t for op in before.subgraphs[old_entry.subgraph].ops for t in op.outputs}
+    outputs = {new.id: old.id for (_, old), (_, new) in zip(old_entry.outputs, new_entry.outputs, strict=False)}
+    graph = before.subgraphs[old_entry.subgraph]
+    computed = {t for op in graph.ops for t in op.outputs}
+
+    def original(op: Op, place: int, tensor: int) -> int | None:
+        """Outputs pair up by their place, whatever their ids. A change of number form stands for what it reads."""
+        if tensor in outputs or tensor in computed:
+            return outputs.get(tensor, tensor)
+        if (twin := before.ops.get(op.id)) and place < len(twin.outputs) and twin.outputs[place] in computed:
+            return twin.outputs[place]
+        is_conversion = kind_of(op).family is Family.QUANTIZATION
+        return op.input(0) if is_conversion and (op.input(0) in computed or op.input(0) in graph.inputs) else None
+
     left_out = {*weights_of(after).behind, *shape_arithmetic(after)}
     pairs = []
     for op in after.subgraphs[new_entry.subgraph].ops:
-        for tensor in op.outputs:
-            if tensor is not None and tensor not in left_out and (tensor in outputs or tensor in computed):
-                old, new = outputs.get(tensor) or before.tensors[tensor], after.tensors[tensor]
+        for place, tensor in enumerate(op.outputs):
+            if tensor is not None and tensor not in left_out and (source := original(op, place, tensor)) is not None:
+                old, new = before.tensors[source], after.tensors[tensor]
                 if _are_comparable(old, new):
                     pairs.append((old, new))
     return pairs

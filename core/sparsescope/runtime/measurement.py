@@ -1,5 +1,6 @@
 """What a result costs beside its source: bytes, RAM, arithmetic and time on this machine."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,9 @@ class Cost(NamedTuple):
 def measure(result: Result, samples: Samples | None = None, *, bench: Bench | None = None) -> Cost:
     before, after = Subject(result.source), Subject.of_export(result)
     checkpoint("Measuring sizes")
-    sizes = parallel_map(_footprint, [before, after], before.image.size + result.image().size)
+    sizes = parallel_map(
+        partial(_footprint, target=result.target), [before, after], before.image.size + result.image().size
+    )
     bench, engine = bench or Bench.for_result(result, samples), engine_for(result.target)
     try:
         return Cost(sizes[0], sizes[1], time_pair(bench, before, after, result.target))
@@ -118,9 +121,9 @@ def measure(result: Result, samples: Samples | None = None, *, bench: Bench | No
     return Cost(sizes[0], sizes[1], latency)
 
 
-def _footprint(subject: Subject) -> Footprint:
+def _footprint(subject: Subject, target: Target) -> Footprint:
     model, image = subject.model, subject.image
-    return Footprint(image.size, gzipped_bytes(image), weight_ram_bytes(model), total_multiply_adds(model))
+    return Footprint(image.size, gzipped_bytes(image), weight_ram_bytes(model, target), total_multiply_adds(model))
 
 
 def time_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> Latency:
@@ -150,11 +153,16 @@ def _timed_signatures(bench: Bench) -> str:
     return " + ".join(bench.entries[n].label for n in _timed_entries(bench)) if len(bench.entries) > 1 else ""
 
 
-def _rounds(bench: Bench, subjects: list[Subject], engine: Engine, seconds: float) -> list[list[float]]:
+def require_timeable(subject: Subject, engine: Engine) -> None:
+    """Raises SparsescopeError if this machine cannot run the model as it is in that engine."""
     if not engine.is_installed:
         raise SparsescopeError(f"{engine.title} is not installed")
-    if subjects[-1].for_engine(engine).is_unshuffled:
+    if subject.for_engine(engine).is_unshuffled:
         raise SparsescopeError("only onert on 64-bit Arm runs shuffled weights")
+
+
+def _rounds(bench: Bench, subjects: list[Subject], engine: Engine, seconds: float) -> list[list[float]]:
+    require_timeable(subjects[-1], engine)
     checkpoint(f"Timing in {engine.title}")
     bench = bench.for_engine(engine)
     feeds = [[bench.feeds_for(subject.model)[n] for n in _timed_entries(bench)] for subject in subjects]

@@ -73,6 +73,7 @@ MICRO = Target(
     custom_ops=frozenset(MICRO_KERNELS.custom),
     op_kinds=frozenset(MICRO_KERNELS.builtin),
     kernel_table=MICRO_KERNELS,
+    keeps_weights_in_flash=True,
     missing_types=_NEWER_TYPES,
     has_offset_buffers=False,
     # For passes that add such ops. Findings ask the table.

@@ -111,6 +111,8 @@ class Target:
     widest_index_bytes: int = 4
     shuffles: frozenset[str] = frozenset()
     has_offset_buffers: bool = True
+    # Whether kernels read stored weights where the file lies, so that they take no RAM.
+    keeps_weights_in_flash: bool = False
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
     has_transpose_conv_bias: bool = True

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sparsescope import sparse
 from sparsescope.analysis import cost, heatmap
 from sparsescope.analysis.describe import describe_model, describe_op, describe_tensor
-from sparsescope.analysis.diff import diff, first_changed_weight, with_ids_of
+from sparsescope.analysis.diff import diff, first_changed_weight
+from sparsescope.analysis.matching import with_ids_of
 from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.zeros import block_stats, count_zeros
 from sparsescope.formats import parse, read, serialize

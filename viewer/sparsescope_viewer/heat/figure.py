@@ -182,7 +182,8 @@ def paint_key(painter: QPainter, area: QRectF, figure: Figure) -> None:
         )
         return
     peak, stops, colours = f"{figure.sheet.peak:.3g}", RAMPS[figure.mode], theme.current()
-    ends = {Mode.ZEROS: ("all zero", "no zeros"), Mode.VALUES: (f"−{peak}", f"+{peak}"), Mode.MAGNITUDE: ("0", peak)}
+    unsigned = {Mode.ZEROS: ("all zero", "no zeros"), Mode.MAGNITUDE: ("0", peak)}
+    low, high = unsigned.get(figure.mode, (f"−{peak}", f"+{peak}"))
     bar = QRectF(area.left() + 76, area.top() + 4, max(20, area.width() - 152), 9)
     gradient = QLinearGradient(bar.topLeft(), bar.topRight())
     for number, rgb in enumerate(stops):
@@ -192,5 +193,5 @@ def paint_key(painter: QPainter, area: QRectF, figure: Figure) -> None:
     painter.drawRect(bar)
     painter.setFont(theme.font(11))
     painter.setPen(colours.faint)
-    painter.drawText(QRectF(area.left(), area.top() + 1, 71, 16), Qt.AlignmentFlag.AlignRight, ends[figure.mode][0])
-    painter.drawText(QRectF(bar.right() + 5, area.top() + 1, 71, 16), Qt.AlignmentFlag.AlignLeft, ends[figure.mode][1])
+    painter.drawText(QRectF(area.left(), area.top() + 1, 71, 16), Qt.AlignmentFlag.AlignRight, low)
+    painter.drawText(QRectF(bar.right() + 5, area.top() + 1, 71, 16), Qt.AlignmentFlag.AlignLeft, high)

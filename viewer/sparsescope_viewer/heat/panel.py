@@ -23,7 +23,7 @@ from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, c
 
 _MODES = {
     Mode.ZEROS.value: "Where the weights are not zero. A zero is a value equal to the zero point",
-    Mode.VALUES.value: "Signed real values. A pixel that covers many shows the most extreme",
+    Mode.VALUES.value: "Signed real values, or in a diff their change. A pixel that covers many shows the most extreme",
     Mode.MAGNITUDE.value: "The mean size of the real values",
     Mode.BLOCKS.value: "Empty, partly filled and full blocks. Zeros in a partly filled block are still stored",
 }

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sparsescope.analysis.heatmap import Mode, Sheet, Slicing, sheet_of
+from sparsescope.analysis.heatmap import Mode, Sheet, Slicing, scaled_to_change, sheet_of
 from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import stored_text
 from sparsescope.analysis.zeros import count_zeros
@@ -44,7 +44,10 @@ class Subject(NamedTuple):
             return [Figure(sheet, self.mode, self.block)]
         old = sheet if before.tensor is weight.tensor else self._sheet(before)
         if self.view is View.DIFF and before.tensor.shape == weight.tensor.shape:
-            return [Figure(sheet, Mode.DIFF, self.block, f"{stored_text(before)} → {stored_text(weight)}", old)]
+            title = f"{stored_text(before)} → {stored_text(weight)}"
+            if self.mode is Mode.VALUES:
+                return [Figure(scaled_to_change(sheet, old), Mode.CHANGE, self.block, f"Change: {title}", old)]
+            return [Figure(sheet, Mode.DIFF, self.block, title, old)]
         sheet = sheet._replace(peak=old.peak)  # one colour bar serves both
         return [
             Figure(old, self.mode, self.block, f"Before: {stored_text(before)}"),
