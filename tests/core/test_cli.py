@@ -86,7 +86,9 @@ def test_report_is_one_file_with_names_as_text(cli, model):
     parser.feed(page)
     assert "script" not in dict(tags)
     assert [attributes["src"][:10] for tag, attributes in tags if tag == "img"] == ["data:image"] * 3
-    assert re.findall("<h2>(.*?)</h2>", page) == ["Summary", "What the passes did", "Findings", "Layers", "Heatmaps"]
+    headings = re.findall("<h2>(.*?)</h2>", page)
+    assert headings[:3] == ["Summary", "What the passes did", "The file by part, after the passes"]
+    assert headings[3].startswith("Slowest layers") and headings[4:] == ["Findings", "Layers", "Heatmaps"]
 
 
 @pytest.mark.parametrize(

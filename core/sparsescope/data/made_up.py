@@ -19,12 +19,15 @@ _LARGE_INPUT_BYTES = 4 << 20
 _FEW, _USUAL, _MOST = 3, 16, 64
 # Sizes for a free dimension, with the likeliest to run first, and for the length of a signal.
 _EXTENTS = ((64, 16_000), (224, 1024), (32, 64), (8, 8))
+_FEWEST_COLUMNS = 4
 
 
 def likely_shapes(entry: EntryPoint) -> Iterator[list[Shape]]:
     """Input shapes to try in turn. The last are the stored ones, in which a free dimension is mostly 1."""
     stored = [tensor.shape for _, tensor in entry.inputs]
-    for extent, length in _EXTENTS:
+    # Many inputs of one axis each are the columns of a table, so that axis is a batch and not a signal.
+    is_table = len(stored) >= _FEWEST_COLUMNS and all(len(shape) == 1 for shape in stored)
+    for extent, length in () if is_table else _EXTENTS:
         shapes = [_filled(tensor, extent, length) for _, tensor in entry.inputs]
         if shapes != stored:
             yield shapes

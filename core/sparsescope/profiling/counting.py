@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sparsescope.analysis.cost import weight_ram_bytes
 from sparsescope.analysis.file_parts import file_parts
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.op_costs import known_multiply_adds, live_bytes, reachable_ops, weight_bytes
 from sparsescope.data.feed import Feed
 from sparsescope.data.made_up import likely_shapes
@@ -14,7 +15,7 @@ from sparsescope.model import Model
 from sparsescope.model.entries import EntryPoint, entries_of
 from sparsescope.model.shapes import Shapes, infer
 from sparsescope.pipeline import Result, run_pipeline
-from sparsescope.profiling.figures import OpProfile, Profile, SignatureProfile, known_sum, layer_name
+from sparsescope.profiling.figures import OpProfile, Profile, SignatureProfile, known_sum
 from sparsescope.progress import checkpoint
 from sparsescope.runner.programs import engine_for
 from sparsescope.sparse.layout import Shape
@@ -61,7 +62,7 @@ def count_at(result: Result, samples: Samples | None, run: Mapping[int, Sizes]) 
     for number, graph in enumerate(model.subgraphs):
         for position, (op, live) in enumerate(zip(graph.ops, live_bytes(model, graph, shapes), strict=True)):
             macs = known_multiply_adds(model, op, shapes)
-            ops[op.id] = OpProfile(op, number, position, layer_name(model, op), macs, weights[op.id], live)
+            ops[op.id] = OpProfile(op, number, position, names_of(model).op(op), macs, weights[op.id], live)
     signatures = tuple(_signature(model, *pair, ops) for pair in zip(entries, sizes, strict=True))
     image = result.never_larger().image() if result.stages else image_of(result.source)
     return Profile(model, result.target, file_parts(image), weight_ram_bytes(model, result.target), signatures, ops)
@@ -74,7 +75,7 @@ def shapes_at(model: Model, sizes: Sequence[Sizes]) -> Shapes:
 
 def _likely_sizes(result: Result, entry: EntryPoint, samples: Samples | None) -> Sizes:
     model = result.model
-    if samples and (feed := samples.feed(model, entry)):
+    if samples and (feed := samples.meant_for(result.source).feed(model, entry)):
         return Sizes.of_feed(feed, samples)
     inputs = [tensor.id for _, tensor in entry.inputs]
     *likely, stored = (Sizes.made_up(entry, dict(zip(inputs, s, strict=True))) for s in likely_shapes(entry))

@@ -118,8 +118,3 @@ class Profile:
 def known_sum(figures: Iterable[int | None]) -> int | None:
     listed = list(figures)
     return None if None in listed else sum(filter(None, listed))
-
-
-def layer_name(model: Model, op: Op) -> str:
-    result = model.result(op)
-    return result.label if result else op.label

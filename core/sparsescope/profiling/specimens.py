@@ -15,6 +15,7 @@ from sparsescope.model.kinds import Family, kind_of
 from sparsescope.model.pieces import piece
 from sparsescope.model.shapes import Shapes
 from sparsescope.model.weights import weights_of
+from sparsescope.runner.engines import Engine
 
 _MOST_COPIES = 16
 # An op with fewer multiply-adds and elements than this takes less time than the call that runs it.
@@ -63,7 +64,7 @@ def _operand_key(model: Model, number: int, shapes: Shapes) -> Hashable:
     return key, stored.dtype, stored.layout, stored.stored_bytes, len(weight.chain), setting
 
 
-def specimen(model: Model, group: Sequence[Op], shapes: Shapes, fresh_ids: Iterator[int]) -> Specimen:
+def specimen(model: Model, group: Sequence[Op], shapes: Shapes, fresh_ids: Iterator[int], engine: Engine) -> Specimen:
     """Every copy reads the activations of the group's first op."""
     first, constants = group[0], weights_of(model).behind
     operands = [model.tensors[tensor] for tensor in dict.fromkeys(first.inputs) if tensor is not None]
@@ -79,7 +80,9 @@ def specimen(model: Model, group: Sequence[Op], shapes: Shapes, fresh_ids: Itera
         writes = tuple(None if tensor is None else results[tensor].id for tensor in first.outputs)
         ops.append(replace(first, id=next(fresh_ids), inputs=reads, outputs=writes))
     known = {tensor.id: tensor for tensor in added}
-    made = [known.get(t) or model.tensors[t] for op in ops for t in op.outputs if t is not None]
+    # XNNPACK drops an op whose result is not given out. onert keeps it, and spends longer on an output than on the op.
+    given_out = [first] if engine is Engine.ONERT else ops
+    made = [known.get(t) or model.tensors[t] for op in given_out for t in op.outputs if t is not None]
     outputs = [tensor.id for tensor in made if not _is_handle(tensor)]
     return Specimen(group, piece(model, ops, inputs, outputs, added), inputs, len(ops) - ops.index(first))
 

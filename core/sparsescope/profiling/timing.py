@@ -118,7 +118,7 @@ class _Timer:
         for engine, ops in by_engine.items():
             for group in like_ops(model, ops, self._shapes):
                 checkpoint()
-                yield specimen(model, group, self._shapes, ids), engine
+                yield specimen(model, group, self._shapes, ids, engine), engine
 
     def _add_pieces(
         self, watch: Remote[Stopwatch], specimens: list[tuple[Specimen, Engine]]

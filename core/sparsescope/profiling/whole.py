@@ -9,7 +9,7 @@ from sparsescope.isolation import warm_children
 from sparsescope.model import Model
 from sparsescope.pipeline import Result
 from sparsescope.profiling.activity import activity
-from sparsescope.profiling.changes import layer_changes
+from sparsescope.profiling.changes import pipeline_changes
 from sparsescope.profiling.counting import Sizes, as_result, count_at, shapes_at
 from sparsescope.profiling.figures import Profile, SignatureProfile
 from sparsescope.profiling.timing import EntryTimes, time_entry
@@ -27,7 +27,7 @@ def profile(subject: Model | Result, samples: Samples | None = None, *, target: 
     bench = Bench.for_result(result, samples)
     return replace(
         timed(result, bench),
-        changes=layer_changes(result.source, result.model, bench) if result.stages else None,
+        changes=pipeline_changes(result, bench) if result.stages else None,
         activity=activity(result.model, bench) if samples else None,
     )
 

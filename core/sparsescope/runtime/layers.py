@@ -7,18 +7,18 @@ from itertools import count
 from typing import NamedTuple
 
 from sparsescope.data.feed import Feed
-from sparsescope.data.values import has_steps
+from sparsescope.data.values import has_steps, number_form
 from sparsescope.errors import InputError
 from sparsescope.isolation import remote
 from sparsescope.model import Model, Op, Tensor
-from sparsescope.model.entries import EntryPoint
+from sparsescope.model.entries import EntryPoint, subgraph_entry
 from sparsescope.model.kinds import Family, kind_of
 from sparsescope.model.pieces import has_state, piece, shape_arithmetic, tapped
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
 from sparsescope.runner.distance import Distance
 from sparsescope.runner.engines import Engine
-from sparsescope.runner.layer_probe import LayerProbe
+from sparsescope.runner.layer_probe import LayerProbe, Rounding
 from sparsescope.runner.programs import program_of, time_limit
 from sparsescope.runner.work import batches_within
 from sparsescope.text import size
@@ -57,15 +57,36 @@ def layer_errors(
         for model, entry, tensors in ((before, old_entry, old), (after, new_entry, new))
     ]
     programs.append(program_of(_forced(after, new_entry, new), engine))
-    with remote(LayerProbe, programs, pairs, has_state(after), seconds=time_limit(before)) as probe:
+    rounding = _rounding(before, after, old_entry, pairs, engine)
+    with remote(LayerProbe, programs, pairs, has_state(after), rounding, seconds=time_limit(before)) as probe:
         done = 0
         for batch in batches_within(feeds[0].batches(numbers), seconds):
             checkpoint(f"Comparing layers: sample {done + 1:,} of {len(numbers):,}")
-            probe.seconds = time_limit(before, 4 * len(batch))
+            probe.seconds = time_limit(before, 12 * len(batch))
             probe.call(LayerProbe.add, batch, feeds[1].read(numbers[done : done + len(batch)]))
             done += len(batch)
         totals = probe.call(LayerProbe.totals)
     return [LayerError(after.producers[t.id], t, *found) for t, found in zip(new, totals, strict=True) if found]
+
+
+def _rounding(
+    before: Model, after: Model, entry: EntryPoint, pairs: list[tuple[Tensor, Tensor]], engine: Engine
+) -> Rounding | None:
+    if all(number_form(old) == number_form(new) for old, new in pairs):
+        return None
+    rounders: dict[int, int] = {}
+    places: dict[int | None, int] = {}
+    converted = {}
+    for place, (old, new) in enumerate(pairs):
+        if old.id not in rounders or has_steps(new):
+            rounders[old.id] = place
+        source = places.get(after.producers[new.id].input(0))
+        if source is not None and pairs[source][0] is old:
+            converted[place] = source
+        places[new.id] = place
+    forced = _forced(before, entry, [before.tensors[tensor] for tensor in rounders])
+    program = program_of(forced, engine, [_giving(subgraph_entry(forced), [old for old, _ in pairs])])
+    return Rounding(program, list(rounders.values()), converted)
 
 
 def _giving(entry: EntryPoint, tensors: list[Tensor]) -> EntryPoint:
