@@ -40,7 +40,13 @@ class Rounding(NamedTuple):
 class LayerProbe:
     """All three programs give the paired tensors in order. `forced` also takes them, after the model's inputs."""
 
-    def __init__(self, programs: Sequence[Program], pairs: list[tuple[Tensor, Tensor]], has_state: bool, rounding: Rounding | None) -> None:
+    def __init__(
+        self,
+        programs: Sequence[Program],
+        pairs: list[tuple[Tensor, Tensor]],
+        has_state: bool,
+        rounding: Rounding | None,
+    ) -> None:
         self._rounding = rounding and (rounding, load(rounding.program))
         self._before, self._after, self._forced = map(load, programs)
         self._old, self._new = [old for old, _ in pairs], [new for _, new in pairs]
