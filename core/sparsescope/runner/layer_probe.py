@@ -75,7 +75,10 @@ class LayerProbe:
         # channels through follows the choice for its input a round later.
         for _ in range(_MOST_ALIGNMENTS if is_trimmed and not self._has_state else 0):
             earlier, references = references, [aligned(a, b) for a, b in zip(old, own, strict=True)]
-            if all(a is None or b is None or all(map(np.array_equal, a, b)) for a, b in zip(earlier, references, strict=True)):
+            if all(
+                a is None or b is None or all(map(np.array_equal, a, b))
+                for a, b in zip(earlier, references, strict=True)
+            ):
                 break
             own = self._run_forced(inputs, references, new)
         fair = self._on_rounded_inputs(old_inputs, old, own) or references

@@ -91,7 +91,8 @@ def test_the_text_leads_with_the_slowest_layers(tmp_path, capsys):
     path = saved(nets.mlp(zeros=0), tmp_path / "mlp.tflite")
     assert main(["profile", str(path), "--pass", "prune:sparsity=0.5", "--inputs", str(tmp_path / "x.npy")]) == 0
     said = capsys.readouterr().out
-    assert said.startswith("Slowest layers") and "add the most error" in said and "fired" in said
+    assert said.splitlines()[1].startswith("Slowest layers")  # after the line about the data
+    assert "add the most error" in said and "fired" in said
 
 
 def test_the_report_has_the_parts_and_the_slowest_layers():
