@@ -54,9 +54,13 @@ def finding_json(model: Model, finding: "Finding") -> dict[str, Any]:
         "message": finding.message,
         "ops": [dict(zip(("subgraph", "index"), model.places[op], strict=True)) for op in finding.ops],
         "fix": spec_of(finding.fix) if finding.fix else None,
+        "fix_target": finding.target.name if finding.target else None,
+        "backend": finding.backend or None,
         "gain_bytes": finding.gain,
     }
 
 
 def finding_text(finding: "Finding") -> str:
-    return f"{finding.severity}: {finding.message}" + (f" [--pass {spec_of(finding.fix)}]" if finding.fix else "")
+    target = f"--target {finding.target.name}" if finding.target else ""
+    words = " ".join(filter(None, (target, finding.fix and f"--pass {spec_of(finding.fix)}")))
+    return f"{finding.severity}: {finding.message}" + (f" [{words}]" if words else "")

@@ -11,6 +11,7 @@ from sparsescope.data.input_roles import is_mask, table_rows
 from sparsescope.errors import InputError
 from sparsescope.model import DType, Model, Tensor
 from sparsescope.model.entries import EntryPoint
+from sparsescope.model.shapes import infer
 from sparsescope.sparse.layout import Array, Shape
 from sparsescope.text import dims, size
 
@@ -19,28 +20,38 @@ _LARGE_INPUT_BYTES = 4 << 20
 _FEW, _USUAL, _MOST = 3, 16, 64
 # Sizes for a free dimension, with the likeliest to run first, and for the length of a signal.
 _EXTENTS = ((64, 16_000), (224, 1024), (32, 64), (8, 8))
+# Larger inputs may make all activations together this much larger.
+_MOST_ADDED_ELEMENTS = 1 << 28
 _FEWEST_COLUMNS = 4
 
 
-def likely_shapes(entry: EntryPoint) -> Iterator[list[Shape]]:
+def likely_shapes(model: Model, entry: EntryPoint) -> Iterator[list[Shape]]:
     """Input shapes to try in turn. The last are the stored ones, in which a free dimension is mostly 1."""
-    stored = [tensor.shape for _, tensor in entry.inputs]
-    # Many inputs of one axis each are the columns of a table, so that axis is a batch and not a signal.
-    is_table = len(stored) >= _FEWEST_COLUMNS and all(len(shape) == 1 for shape in stored)
-    for extent, length in () if is_table else _EXTENTS:
-        shapes = [_filled(tensor, extent, length) for _, tensor in entry.inputs]
-        if shapes != stored:
+    tensors = [tensor for _, tensor in entry.inputs]
+    stored = [tensor.shape for tensor in tensors]
+    # One input with a lone free axis is a signal. Several are the columns of a table, and that axis is their batch.
+    has_columns = sum(tensor.dynamic_shape == (-1,) for tensor in tensors) > 1
+    for extent, length in _EXTENTS:
+        shapes = [t.shape if has_columns and len(t.shape) == 1 else _filled(t, extent, length) for t in tensors]
+        if shapes != stored and _is_affordable(
+            model, dict(zip((tensor.id for tensor in tensors), shapes, strict=True))
+        ):
             yield shapes
     yield stored
+
+
+def _is_affordable(model: Model, input_shapes: dict[int, Shape]) -> bool:
+    shapes = infer(model, input_shapes)
+    return sum(math.prod(shapes.of(t)) - t.elements for t in model.tensors.values()) <= _MOST_ADDED_ELEMENTS
 
 
 def _filled(tensor: Tensor, extent: int, length: int) -> Shape:
     free = tensor.dynamic_shape
     if len(free) != len(tensor.shape) or tensor.dtype is DType.STRING:
         return tensor.shape
-    is_signal = len(free) <= 2 and tensor.dtype.is_float
+    wanted = length if len(free) <= 2 and tensor.dtype.is_float else extent
     sides = [
-        (length if is_signal else extent) if f < 0 and s <= 1 else s for f, s in zip(free, tensor.shape, strict=True)
+        wanted if declared < 0 and stored <= 1 else stored for declared, stored in zip(free, tensor.shape, strict=True)
     ]
     return (*tensor.shape[:1], *sides[1:]) if len(sides) > 1 else tuple(sides)  # a batch stays as it is
 

@@ -78,7 +78,7 @@ def _likely_sizes(result: Result, entry: EntryPoint, samples: Samples | None) ->
     if samples and (feed := samples.meant_for(result.source).feed(model, entry)):
         return Sizes.of_feed(feed, samples)
     inputs = [tensor.id for _, tensor in entry.inputs]
-    *likely, stored = (Sizes.made_up(entry, dict(zip(inputs, s, strict=True))) for s in likely_shapes(entry))
+    *likely, stored = (Sizes.made_up(entry, dict(zip(inputs, s, strict=True))) for s in likely_shapes(model, entry))
     if not engine_for(result.target).is_litert:  # the others cannot resize
         return stored
     return next((sizes for sizes in likely if not _misfits(model, entry, sizes)), stored)

@@ -109,7 +109,7 @@ class Bench:
 
     def _made_up(self, entry: EntryPoint) -> Feed:
         """At the first sizes that the source runs on."""
-        *likely, stored = likely_shapes(entry)
+        *likely, stored = likely_shapes(self.source, entry)
         for shapes in likely if self._can_resize else ():
             checkpoint("Trying sizes for the inputs")
             with suppress(ChildError, InputError, WriteError):

@@ -96,15 +96,16 @@ class _Verifier:
             yield check._replace(detail=f"it is not installed; install Sparsescope with the extra [{extra}]")
             return
         bench = self._bench.for_engine(engine)
-        run, expected = bench.run_all([(self._export, engine), (self._for_litert, Engine.BUILTIN)])
+        wanted = [(self._export, engine), (self._source, engine), (self._for_litert, Engine.BUILTIN)]
+        run, source_run, expected = bench.run_all(wanted)
         if run.outputs is None:
             mendable = next((finding for finding in self._errors if finding.fix), None)
-            if mendable or bench.run(self._source, engine).outputs is not None:
+            if mendable or source_run.outputs is not None:
                 yield check._replace(verdict=Verdict.FAILS, detail=_with_fix(mendable) or run.error, blocks_export=True)
             else:
                 yield check._replace(detail=f"neither the source nor the result runs: {run.error}")
             return
-        if not self._old_errors and bench.run(self._source, engine).outputs is not None:
+        if not self._old_errors and source_run.outputs is not None:
             comparison = Comparison(bench, self._source, self._export, Question.SOURCE.value)
             yield from comparison.checks((engine,), (engine,) if self._strict else ())
         elif expected.outputs is None:

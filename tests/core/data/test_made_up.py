@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsescope.data.made_up import made_up_feed
+from sparsescope.data.made_up import likely_shapes, made_up_feed
 from sparsescope.model import DType, Options
 from sparsescope.model.entries import subgraph_entry
 from sparsescope.runtime.bench import Bench
@@ -70,3 +70,11 @@ def test_sizes_that_the_model_refuses_are_passed_over():
     x = net.data((1, 1, 2), shape_signature=(1, -1, 2))
     model = net.model(net.op("RESHAPE", [x, net.ints([8, 8])], [net.activation((8, 8))]))
     assert Bench(model).feeds[0].read([0])[0][0].shape == (1, 32, 2)
+
+
+@pytest.mark.parametrize(("inputs", "width", "length"), [(1, 1, 16_000), (2, 1, 1), (1, 100_000, 1024)])
+def test_a_lone_free_axis_is_a_signal_unless_it_is_a_batch_or_costs_too_much(inputs, width, length):
+    net = nets.Net()
+    columns = [net.input(f"x{number}", (1,), shape_signature=(-1,)) for number in range(inputs)]
+    model = net.model(net.add(columns[0], net.constant("wide", np.ones((width, 1), np.float32))))
+    assert next(likely_shapes(model, subgraph_entry(model))) == [(length,)] * inputs
