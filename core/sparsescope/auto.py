@@ -8,12 +8,23 @@ from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
 from sparsescope.formats import image_of
 from sparsescope.isolation import warm_children
-from sparsescope.passes import Densify, Effect, FoldDequantize, Pass, Shuffle, SparseEncode, TrimChannels, spec_of
+from sparsescope.passes import (
+    Densify,
+    Effect,
+    FoldDequantize,
+    Pass,
+    Shuffle,
+    SparseEncode,
+    Strip,
+    TrimChannels,
+    spec_of,
+)
 from sparsescope.pipeline import Result, Stage
 from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.measurement import Latency, time_pair
 from sparsescope.runtime.subjects import Subject, runs_shuffled_weights
 from sparsescope.runtime.verification import verify
+from sparsescope.targets import Target
 from sparsescope.text import counted, percent, shorten, size
 
 Aim = Literal["size", "speed"]
@@ -64,11 +75,16 @@ def choose(
     return _Chooser(base, bench or Bench.for_result(base, samples), check).choose(aim)
 
 
+def finishing_passes(target: Target) -> tuple[Pass, ...]:
+    """The lossless passes that end every pipeline that aims at size."""
+    return (Strip(),)
+
+
 def is_automatic(step: Pass, following: Pass | None) -> bool:
     """Whether a step is one that `choose` adds, and so one that a new choice replaces."""
     if step == Densify():  # it is only ever added to let the trim after it through
         return following == TrimChannels()
-    return step in (TrimChannels(), *(step for ending in _SIZE_ENDINGS for step in ending), *_DIRECT_ENCODINGS)
+    return step in (TrimChannels(), Strip(), *(step for ending in _SIZE_ENDINGS for step in ending), *_DIRECT_ENCODINGS)
 
 
 class _Chooser:
@@ -102,10 +118,12 @@ class _Chooser:
         endings = list(_SIZE_ENDINGS if aim == "size" else [(step,) for step in _DIRECT_ENCODINGS])
         if aim == "speed" and self._base.format == "circle" and runs_shuffled_weights():
             endings.append((Shuffle(),))
+        finish = finishing_passes(self._base.target) if aim == "size" else ()
         seen: set[object] = set()
         for beginning in ((), (TrimChannels(),), (Densify(), TrimChannels())):
             for ending in ((), *endings):
-                added = [s for s in self._run((*beginning, *ending)).stages[len(self._base.stages) :] if s.changed]
+                stages = self._run((*beginning, *ending, *finish)).stages
+                added = [stage for stage in stages[len(self._base.stages) :] if stage.changed]
                 passes = tuple(stage.step for stage in added)
                 is_pointless = Densify() in passes and TrimChannels() not in passes
                 if passes and not is_pointless and all(stage.effect is Effect.LOSSLESS for stage in added):
@@ -131,6 +149,8 @@ class _Chooser:
                 yield candidate
 
     def _why_too_slow(self, candidate: _Candidate) -> str:
+        if set(candidate.passes).issubset(finishing_passes(self._base.target)):
+            return ""
         try:
             latency = self._time(candidate) if self._check else None
         except SparsescopeError:

@@ -1,6 +1,7 @@
 import pytest
 
 from sparsescope.auto import choose
+from sparsescope.passes import SparseEncode, Strip
 from sparsescope.pipeline import run_pipeline
 from tests import nets
 from tests.support import SHARED, apply, each_shared, needs_shared, to_bytes
@@ -21,9 +22,9 @@ def timed_at(monkeypatch):
 @pytest.mark.parametrize(
     ("model", "target", "names"),
     [
-        (apply(nets.convnet(), "prune:sparsity=0.9,only=w0"), "litert", ["trim-channels", "sparse-encode"]),
-        (nets.convnet("int8-pc"), "micro", ["trim-channels"]),
-        (nets.mlp(zeros=0), "litert", []),
+        (apply(nets.convnet(), "prune:sparsity=0.9,only=w0"), "litert", ["trim-channels", "sparse-encode", "strip"]),
+        (nets.convnet("int8-pc"), "micro", ["trim-channels", "strip"]),
+        (nets.mlp(zeros=0), "litert", ["strip"]),
     ],
 )
 def test_auto_size_suits_the_target(model, target, names):
@@ -47,7 +48,7 @@ def test_timings_that_vary_too_much_are_not_called_no_gain(timed_at):
 def test_auto_size_never_makes_a_model_much_slower(timed_at, slowdown, is_kept):
     timed_at(1 / slowdown)
     choice = choose(run_pipeline(nets.mlp()), "size")
-    assert bool(choice.passes) == is_kept
+    assert (SparseEncode() in choice.passes) == is_kept
     assert any("1.26x slower" in note for note in choice.notes) != is_kept
 
 
@@ -59,19 +60,19 @@ def test_a_sparse_form_must_save_two_percent_of_the_file(rows, is_kept):
     gain = 1 - len(to_bytes(apply(model, "sparse-encode"))) / len(to_bytes(model))
     assert (gain > 0.02) == is_kept
     choice = choose(run_pipeline(model), "size")
-    assert bool(choice.passes) == is_kept
+    assert (SparseEncode() in choice.passes) == is_kept
     assert any("must save 2%" in note for note in choice.notes) != is_kept
 
 
 @pytest.mark.parametrize("target", ["litert", "litert-cpu"])
 def test_auto_leaves_hybrid_ops_in_xnnpack_and_says_so(target):
     choice = choose(run_pipeline(nets.mlp("hybrid", zeros=0.9), (), target), "size")
-    assert choice.passes == ()
+    assert choice.passes == (Strip(),)
     assert "of zeros in 3 layers" in choice.notes[-1]
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "most"), [("mlperf_vww_96_int8", 85_400), ("mww_okay_nabu", 48_800)])
+@pytest.mark.parametrize(("name", "most"), [("mlperf_vww_96_int8", 54_500), ("mww_okay_nabu", 48_800)])
 def test_auto_size_on_real_models(cli, tmp_path, name, most):
     status, out, _ = cli("optimize", SHARED / f"corpus/{name}.tflite", "-o", tmp_path / "m.tflite", "--auto", "size")
     assert (status, "outputs identical" in out or "same within rounding" in out) == (0, True)

@@ -202,7 +202,8 @@ class _Writer:
             fields["is_variable"] = tensor.is_variable
             fields["external_buffer"] = tensor.external_buffer
             fields["compression_type"] = tensor.compression
-        return flat.table("Tensor", fields)
+        # Without names, many results of a graph are described alike.
+        return flat.table("Tensor", fields) if tensor.name else flat.shared_table("Tensor", fields)
 
     def _variant(self, variant: Tensor) -> int:
         fields = {

@@ -14,6 +14,15 @@ from sparsescope.model.kinds import Release, first_release
 from sparsescope.model.tensor import Buffer
 
 ARENA_PLAN = "OfflineMemoryAllocation"
+_SELF_CONTAINED = (
+    "CONVERSION_METADATA",
+    "TFLITE_METADATA",
+    "ONE_source_table",
+    "buffer_location",
+    "debug_metadata",
+    "keep_stablehlo_constant",
+    "reduced_precision_support",
+)
 _SPARSE_SCALES_RELEASE = (2, 16, 0)
 
 # Each gives an entry's new bytes, or None if the entry no longer holds.
@@ -40,6 +49,11 @@ def carry_over(before: Model, after: Model) -> tuple[Model, list[str]]:
     if entries == list(after.metadata):
         return after, dropped
     return replace(after, metadata=tuple(entries), metadata_buffers=listed), dropped
+
+
+def may_count_buffers(model: Model) -> bool:
+    """Whether the model has metadata of an unknown kind, which could refer to a buffer or tensor by its place."""
+    return any(entry.name not in _UPDATERS and entry.name not in _SELF_CONTAINED for entry in model.metadata)
 
 
 def _runtime_version(data: bytes, before: Model, after: Model) -> bytes:

@@ -10,6 +10,7 @@ from sparsescope.passes.registry import PASSES, parse_pass, spec_of
 from sparsescope.passes.shuffle import Shuffle
 from sparsescope.passes.sparse_encode import SparseEncode
 from sparsescope.passes.split_state import SplitState
+from sparsescope.passes.strip import Strip
 from sparsescope.passes.trim import TrimChannels
 from sparsescope.passes.unshuffle import Unshuffle
 
@@ -27,6 +28,7 @@ __all__ = [
     "Shuffle",
     "SparseEncode",
     "SplitState",
+    "Strip",
     "TrimChannels",
     "Unshuffle",
     "parse_pass",

@@ -14,6 +14,7 @@ from sparsescope.model import Model, Op, Tensor
 from sparsescope.model.biases import bias_place
 from sparsescope.model.edit import Edit
 from sparsescope.model.graph import FileFormat
+from sparsescope.model.metadata import carry_over
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight, weights_of
 from sparsescope.passes.chain_guard import defuse
 from sparsescope.progress import checkpoint
@@ -141,6 +142,12 @@ class Job:
 
     def note(self, subject: str, reason: str, *, applied: bool = False) -> None:
         self.records.append(Record(subject, applied, reason))
+
+    def replace_model(self, model: Model) -> None:
+        """For a pass that rebuilds the whole model, in place of changes through `edit`."""
+        model, dropped = carry_over(self.model, model)
+        self.edit = Edit(model)
+        self.edit.dropped_metadata = dropped
 
     def finish(self) -> Model:
         model = self.edit.finish()

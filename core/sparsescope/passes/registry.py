@@ -15,6 +15,7 @@ from sparsescope.passes.prune import Prune
 from sparsescope.passes.shuffle import Shuffle
 from sparsescope.passes.sparse_encode import SparseEncode
 from sparsescope.passes.split_state import SplitState
+from sparsescope.passes.strip import Strip
 from sparsescope.passes.trim import TrimChannels
 from sparsescope.passes.unshuffle import Unshuffle
 
@@ -29,6 +30,7 @@ _ALL: tuple[type[Pass], ...] = (
     Shuffle,
     Unshuffle,
     Prune,
+    Strip,
 )
 PASSES = {pass_type.name: pass_type for pass_type in _ALL}
 

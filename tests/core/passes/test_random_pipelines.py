@@ -23,6 +23,7 @@ SPECS = [
     "sparse-encode:block=4x1",
     "sparse-encode:only=w[0-5]",
     "densify",
+    "strip",
     "trim-channels",
     "trim-channels:hybrid_inputs=true",
     "decompose-hybrid",
