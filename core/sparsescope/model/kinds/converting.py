@@ -7,6 +7,7 @@ import numpy as np
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Elementwise, Keeps
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -65,17 +66,28 @@ def _bitcast_shape(op: ShapedOp) -> SomeShapes:
 
 _quantization = partial(OpKind, family=Family.QUANTIZATION, operands=("input",), shape=like_input)
 _cast = partial(OpKind, family=Family.SHAPE, operands=("input",))
+_RESCALES = Elementwise(keeps=Keeps.ZERO, keeps_quantized=Keeps.ZERO)
 _QUANTIZE = highest(by_type(int4=4, uint4=5), by_result_type(int16=2, int4=4, uint4=5), _per_channel_result_version)
 _CAST_TYPES = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7, "int2": 8, "uint4": 8}
 _CAST = highest(by_type(float8=9, **_CAST_TYPES), by_result_type(float8=9, **_CAST_TYPES), _unpacking_cast_version)
 
 RECORDS = (
-    _quantization("QUANTIZE", since("1.14 1.15 2.7 2.21 2.21 2.21"), version=_QUANTIZE),
-    _quantization("DEQUANTIZE", since("1.13.1 1.14 1.15 2.2 2.7 2.18 2.21 2.22 2.23"), version=_dequantize_version),
+    _quantization("QUANTIZE", since("1.14 1.15 2.7 2.21 2.21 2.21"), version=_QUANTIZE, passage=_RESCALES),
+    _quantization(
+        "DEQUANTIZE",
+        since("1.13.1 1.14 1.15 2.2 2.7 2.18 2.21 2.22 2.23"),
+        version=_dequantize_version,
+        passage=_RESCALES,
+    ),
     _quantization("FAKE_QUANT", since("1.5 1.10"), version=by_option(narrow_range=2)),
     _quantization("DENSIFY", since("2.2"), version=first_version),
     _cast(
-        "CAST", since("1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23"), version=_CAST, shape=like_input, fold=_cast_values
+        "CAST",
+        since("1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23"),
+        version=_CAST,
+        shape=like_input,
+        fold=_cast_values,
+        passage=Elementwise(keeps=Keeps.ZERO),
     ),
     _cast("BITCAST", since("2.13"), shape=_bitcast_shape),
 )

@@ -10,6 +10,7 @@ import numpy as np
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Elementwise, Keeps, Routed, mixing
 from sparsescope.model.kinds.shaped import (
     FoldRule,
     ShapedOp,
@@ -103,9 +104,19 @@ def _floor_of_quotient(left: Array, right: Array) -> Any:
     return np.floor(left.astype(np.float64) / right)
 
 
-_activation = partial(OpKind, family=Family.ACTIVATION, operands=("input",), shape=like_input)
-_unary = partial(OpKind, family=Family.MATH, operands=("input",), shape=like_input)
-_binary = partial(OpKind, family=Family.MATH, operands=("left", "right"), shape=_broadcast_shape)
+def _clamp(low: float, high: float) -> Elementwise:
+    return Elementwise(function=lambda values: np.clip(values, low, high), keeps_quantized=Keeps.ZERO)
+
+
+_EACH = Elementwise()
+_KEEPS_ZERO = Elementwise(keeps=Keeps.ZERO, keeps_quantized=Keeps.ZERO)
+_KEEPS_FLOAT_ZERO = Elementwise(keeps=Keeps.ZERO)
+_SUM = Elementwise(function=np.add, keeps_quantized=Keeps.ZERO)
+_DIFFERENCE = Elementwise(function=np.subtract, keeps_quantized=Keeps.ZERO)
+_PRODUCT = Elementwise(function=np.multiply, keeps_quantized=Keeps.ZERO, zero_wins=True)
+_activation = partial(OpKind, family=Family.ACTIVATION, operands=("input",), shape=like_input, passage=_EACH)
+_unary = partial(OpKind, family=Family.MATH, operands=("input",), shape=like_input, passage=_EACH)
+_binary = partial(OpKind, family=Family.MATH, operands=("left", "right"), shape=_broadcast_shape, passage=_EACH)
 _select = partial(OpKind, family=Family.MATH, operands=("condition", "then", "else"))
 _INT8 = by_type(int8=2)
 _INT8_INT16 = by_type(int8=2, int16=3)
@@ -120,40 +131,47 @@ _EXTREME = highest(by_type(int8=2, int16=4), _if_broadcast_past_4d(3))
 _SELECT = highest(*(by_rank({5: 3}, slot) for slot in range(3)))
 
 RECORDS = (
-    _activation("RELU", since("1.5 2.1 2.5"), version=by_type(int8=2, uint8=2, int16=3)),
-    _activation("RELU6", since("1.5 1.14 2.5"), version=_INT8_INT16),
-    _activation("RELU_N1_TO_1", since("1.5"), version=first_version),
-    _activation("RELU_0_TO_1", since("2.10"), version=first_version),
-    _activation("LEAKY_RELU", since("1.13.1 2.3"), version=by_type(int16=2)),
+    _activation("RELU", since("1.5 2.1 2.5"), version=by_type(int8=2, uint8=2, int16=3), passage=_clamp(0, np.inf)),
+    _activation("RELU6", since("1.5 1.14 2.5"), version=_INT8_INT16, passage=_clamp(0, 6)),
+    _activation("RELU_N1_TO_1", since("1.5"), version=first_version, passage=_clamp(-1, 1)),
+    _activation("RELU_0_TO_1", since("2.10"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
+    _activation("LEAKY_RELU", since("1.13.1 2.3"), version=by_type(int16=2), passage=_KEEPS_ZERO),
     _activation("PRELU", since("1.8"), operands=("input", "alpha"), version=first_version, shape=_broadcast_shape),
-    _activation("ELU", since("1.14"), version=first_version),
-    _activation("GELU", since("2.9 2.9 2.23"), version=by_type(int8=2, uint8=2, float16=3)),
-    _activation("HARD_SWISH", since("1.15"), version=first_version),
+    _activation("ELU", since("1.14"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
+    _activation("GELU", since("2.9 2.9 2.23"), version=by_type(int8=2, uint8=2, float16=3), passage=_KEEPS_ZERO),
+    _activation("HARD_SWISH", since("1.15"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
     _activation("LOGISTIC", since("1.14 1.14 2.3"), version=_INT8_INT16),
-    _activation("TANH", since("1.14 1.14 2.3"), version=_INT8_INT16),
-    _activation("SOFTMAX", since("1.5 1.14 2.3 2.23"), version=by_type(int8=2, int16=3, float16=4)),
-    _activation("LOG_SOFTMAX", since("1.14 1.14"), version=_INT8),
-    _unary("ABS", since("1.13 2.4 2.5 2.6 2.12"), version=_ABS, fold=_by(np.abs, 1)),
-    _unary("NEG", since("1.9"), fold=_by(np.negative, 1)),
+    _activation("TANH", since("1.14 1.14 2.3"), version=_INT8_INT16, passage=_KEEPS_FLOAT_ZERO),
+    _activation(
+        "SOFTMAX",
+        since("1.5 1.14 2.3 2.23"),
+        version=by_type(int8=2, int16=3, float16=4),
+        passage=Routed(routes=mixing(-1), gives_shares=True),
+    ),
+    _activation("LOG_SOFTMAX", since("1.14 1.14"), version=_INT8, passage=Routed(routes=mixing(-1))),
+    _unary("ABS", since("1.13 2.4 2.5 2.6 2.12"), version=_ABS, fold=_by(np.abs, 1), passage=_KEEPS_FLOAT_ZERO),
+    _unary("NEG", since("1.9"), fold=_by(np.negative, 1), passage=_KEEPS_FLOAT_ZERO),
     _unary("SIGN", since("2.11 2.12"), version=by_type(int32=2), fold=_by(np.sign, 1)),
     _unary("CEIL", since("1.14"), fold=_by(np.ceil, 1)),
     _unary("FLOOR", since("1.9"), fold=_by(np.floor, 1)),
     _unary("ROUND", since("1.14"), fold=_by(np.rint, 1)),
-    _unary("SQUARE", since("1.12"), fold=_by(np.square, 1)),
-    _unary("SQRT", since("1.10 2.21"), version=_INTEGER, fold=_by(np.sqrt, 1)),
+    _unary("SQUARE", since("1.12"), fold=_by(np.square, 1), passage=_KEEPS_FLOAT_ZERO),
+    _unary("SQRT", since("1.10 2.21"), version=_INTEGER, fold=_by(np.sqrt, 1), passage=_KEEPS_FLOAT_ZERO),
     _unary("RSQRT", since("1.10 2.5 2.15"), version=_INT8_INT16),
     _unary("EXP", since("1.7 2.12"), version=_INTEGER),
     _unary("LOG", since("1.14 2.15"), version=_INTEGER),
-    _unary("SIN", since("1.9 2.23"), version=by_type(float16=2)),
+    _unary("SIN", since("1.9 2.23"), version=by_type(float16=2), passage=_KEEPS_FLOAT_ZERO),
     _unary("COS", since("1.14 2.23"), version=by_type(float16=2)),
     _unary("LOGICAL_NOT", since("1.11"), fold=_by(np.logical_not, 1)),
     _unary("BUCKETIZE", since("2.8")),
     *(_unary(name, since("2.5")) for name in ("REAL", "IMAG", "COMPLEX_ABS")),
     _unary("ADD_N", since("1.14"), operands=()),
-    _unary("ROPE", operands=("input", "sines", "cosines")),
-    _binary("ADD", since("1.5 1.14 2.4 2.6 2.13 2.23"), version=_ADD, fold=_by(np.add)),
-    _binary("SUB", since("1.6 1.14 2.3 2.4 2.4"), version=_SUB, fold=_by(np.subtract)),
-    _binary("MUL", since("1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23"), version=_MUL, fold=_by(np.multiply)),
+    _unary("ROPE", operands=("input", "sines", "cosines"), passage=None),
+    _binary("ADD", since("1.5 1.14 2.4 2.6 2.13 2.23"), version=_ADD, fold=_by(np.add), passage=_SUM),
+    _binary("SUB", since("1.6 1.14 2.3 2.4 2.4"), version=_SUB, fold=_by(np.subtract), passage=_DIFFERENCE),
+    _binary(
+        "MUL", since("1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23"), version=_MUL, fold=_by(np.multiply), passage=_PRODUCT
+    ),
     _binary("DIV", since("1.6 2.3"), version=_if_broadcast_past_4d(2), fold=_dividing(_divide_toward_zero, np.divide)),
     _binary(
         "FLOOR_DIV",
@@ -180,5 +198,12 @@ RECORDS = (
     _binary("BITWISE_XOR", since("2.13")),
     _binary("RIGHT_SHIFT", since("2.13")),
     _select("SELECT", since("1.14 1.14 2.12 2.12"), version=_SELECT, shape=_select_shape, fold=_select_values),
-    _select("SELECT_V2", since("2.2 2.12"), version=first_version, shape=_broadcast_shape, fold=_by(np.where, 3)),
+    _select(
+        "SELECT_V2",
+        since("2.2 2.12"),
+        version=first_version,
+        shape=_broadcast_shape,
+        fold=_by(np.where, 3),
+        passage=_EACH,
+    ),
 )

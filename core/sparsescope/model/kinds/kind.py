@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sparsescope.model.graph import Op
+from sparsescope.model.kinds.passage import Passage
 from sparsescope.model.kinds.shaped import CountRule, FoldRule, ShapeRule
 from sparsescope.model.kinds.versions import Release, VersionRule
 
@@ -59,6 +60,7 @@ class OpKind:
     # Whether it folds from the shape of its input, so that the values need not be known.
     folds_from_shape: bool = False
     multiply_adds: CountRule | None = None
+    passage: Passage | None = None
 
     def operand_name(self, slot: int) -> str | None:
         return self.operands[slot] if slot < len(self.operands) else None

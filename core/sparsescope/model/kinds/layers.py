@@ -6,6 +6,7 @@ from functools import partial
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, Filter, OpKind
+from sparsescope.model.kinds.passage import Count, Filtered, MatrixProduct, extents_in
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SizedOp,
@@ -137,6 +138,15 @@ def _matmul_shape(op: ShapedOp) -> SomeShapes:
     return [(*broadcast(left[:-2], right[:-2]), rows, columns)]
 
 
+def _pads(op: ShapedOp) -> bool:
+    return op.option("padding", "SAME") != "VALID" and op.shape(1)[1:3] != (1, 1)
+
+
+def _multiplier_counts(op: ShapedOp) -> list[Count]:
+    """With several input channels, each goes with all of its outputs, and the multiplier stays."""
+    return [Count("depth_multiplier", 0, op.op.output, 3)] if op.shape(0)[-1] == 1 else []
+
+
 def _taps(op: SizedOp) -> int:
     """A sparse kernel is charged for stored values only."""
     weights = op.tensor(1)
@@ -168,6 +178,7 @@ RECORDS = (
         version=_fully_connected_version,
         shape=_fully_connected_shape,
         multiply_adds=_taps_per_result,
+        passage=Filtered(reads_rows=True),
     ),
     _layer(
         "CONV_2D",
@@ -176,6 +187,7 @@ RECORDS = (
         version=_conv_version,
         shape=_conv_shape,
         multiply_adds=_taps_per_result,
+        passage=Filtered(pads=_pads),
     ),
     _layer(
         "DEPTHWISE_CONV_2D",
@@ -185,6 +197,7 @@ RECORDS = (
         version=_depthwise_version,
         shape=_depthwise_shape,
         multiply_adds=_taps_per_result,
+        passage=Filtered(pads=_pads, counts=_multiplier_counts),
     ),
     _layer(
         "CONV_3D",
@@ -202,6 +215,7 @@ RECORDS = (
         version=_transpose_conv_version,
         shape=given_by(0),
         multiply_adds=_taps_per_input,
+        passage=Filtered(pads=lambda op: True, counts=lambda op: extents_in(0, op, op.ints(0, 4))),
     ),
     _layer(
         "CONV_3D_TRANSPOSE",
@@ -217,6 +231,7 @@ RECORDS = (
         version=_matmul_version,
         shape=_matmul_shape,
         multiply_adds=_matmul_multiply_adds,
+        passage=MatrixProduct(transposed_by=("adj_x", "adj_y")),
     ),
     _layer("BCQ_FULLY_CONNECTED", operands=("input", "scales", "bits", "bias", "clusters")),
     _layer("ATTENTION", operands=("input",), shape=like_input),

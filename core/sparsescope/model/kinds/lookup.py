@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Route, Run, copied
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -40,6 +41,14 @@ def _gather_shape(op: ShapedOp) -> SomeShapes:
     return [(*table[:axis], *indices[op.option("batch_dims", 0) :], *table[axis + 1 :])]
 
 
+def _gather_routes(op: ShapedOp) -> list[Route]:
+    if op.option("batch_dims"):
+        raise Unknown
+    rank = len(op.shape(0))
+    axis = axis_in(rank, op.option("axis", 0))
+    return [Route([*map(Run, range(axis)), *[None] * len(op.shape(1)), *map(Run, range(axis + 1, rank))])]
+
+
 def _gather_values(op: ShapedOp) -> Any:
     table, indices = op.value(0), op.value(1)
     if op.option("batch_dims") or (indices < 0).any():
@@ -52,6 +61,11 @@ def _gather_nd_shape(op: ShapedOp) -> SomeShapes:
     if indices[-1] > len(table):
         raise Unfit(f"its indices address {indices[-1]} dimensions of {dims(table)}")
     return [(*indices[:-1], *table[indices[-1] :])]
+
+
+def _gather_nd_routes(op: ShapedOp) -> list[Route]:
+    *picks, depth = op.shape(1)
+    return [Route([*[None] * len(picks), *map(Run, range(depth, len(op.shape(0))))])]
 
 
 def _gather_nd_values(op: ShapedOp) -> Any:
@@ -89,6 +103,7 @@ RECORDS = (
         version=_GATHER,
         shape=_gather_shape,
         fold=_gather_values,
+        passage=copied(_gather_routes),
     ),
     _shape_op(
         "GATHER_ND",
@@ -97,6 +112,7 @@ RECORDS = (
         version=_GATHER_ND,
         shape=_gather_nd_shape,
         fold=_gather_nd_values,
+        passage=copied(_gather_nd_routes),
     ),
     _shape_op("BCQ_GATHER", operands=("scales", "bits", "indices", "clusters")),
     _shape_op("SCATTER_ND", since("2.1"), operands=("indices", "updates", "shape"), shape=given_by(2)),

@@ -1,10 +1,12 @@
 """Ops that put tensors into a larger one: joining, padding and updating."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Count, Keeps, Route, Routed, Run, Source, copied
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -38,6 +40,22 @@ def _concatenation_values(op: ShapedOp) -> Array:
     return np.concatenate([np.atleast_1d(part) for part in op.values()], op.option("axis", 0))
 
 
+def _concatenation_routes(op: ShapedOp) -> list[Route]:
+    rank = len(op.shape(0))
+    joined = axis_in(rank, op.option("axis", 0))
+    routes, offset = [], 0
+    for slot, shape in enumerate(op.shapes()):
+        routes.append(Route([Run(axis, -offset if axis == joined else 0) for axis in range(rank)], slot))
+        offset += shape[joined]
+    return routes
+
+
+def _pack_routes(op: ShapedOp) -> list[Route]:
+    sources: list[Source] = [Run(axis) for axis in range(len(op.shape(0)))]
+    sources.insert(axis_in(len(sources) + 1, op.option("axis", 0)), None)
+    return [Route(sources, slot) for slot in range(len(op.op.inputs))]
+
+
 def _pack_shape(op: ShapedOp) -> SomeShapes:
     first, *others = op.shapes()
     for other in others:
@@ -53,6 +71,16 @@ def _padded_shape(op: ShapedOp) -> SomeShapes:
     if min(amounts, default=0) < 0:
         raise Unfit("its paddings are negative")
     return [tuple(map(sum, zip(shape, amounts[::2], amounts[1::2], strict=True)))]
+
+
+def _padded_routes(op: ShapedOp) -> list[Route]:
+    return [Route([Run(axis, -before) for axis, before in enumerate(op.ints(1)[::2])])]
+
+
+def _padding_counts(op: ShapedOp) -> Iterator[Count]:
+    for axis, (before, extent) in enumerate(zip(op.ints(1)[::2], op.shape(0), strict=True)):
+        yield Count(1, 2 * axis, op.op.output, axis, slice(before))
+        yield Count(1, 2 * axis + 1, op.op.output, axis, slice(before + extent, None))
 
 
 def _padded_values(op: ShapedOp) -> Array:
@@ -76,6 +104,7 @@ RECORDS = (
         version=by_type(int8=2, int16=3, uint32=4, int4=5, float16=6, float8=7),
         shape=lambda op: [_joined(op.shapes(), op.option("axis", 0))],
         fold=_concatenation_values,
+        passage=Routed(routes=_concatenation_routes, keeps=Keeps.VALUE, keeps_quantized=Keeps.ZERO),
     ),
     _shape_op(
         "PACK",
@@ -83,9 +112,22 @@ RECORDS = (
         version=by_type(int8=2, int16=3, uint32=4, float8=5),
         shape=_pack_shape,
         fold=lambda op: np.stack(op.values(), op.option("axis", 0)),
+        passage=copied(_pack_routes),
     ),
-    _pad("PAD", since("1.5 1.14 2.4 2.6 2.20 2.23"), version=_PAD, fold=_padded_values),
-    _pad("PADV2", since("1.9 1.14 2.4 2.6 2.20 2.23"), version=_PAD, fold=_padded_values),
+    _pad(
+        "PAD",
+        since("1.5 1.14 2.4 2.6 2.20 2.23"),
+        version=_PAD,
+        fold=_padded_values,
+        passage=copied(_padded_routes, _padding_counts, filler=0),
+    ),
+    _pad(
+        "PADV2",
+        since("1.9 1.14 2.4 2.6 2.20 2.23"),
+        version=_PAD,
+        fold=_padded_values,
+        passage=copied(_padded_routes, _padding_counts, filler=np.nan),
+    ),
     _pad("MIRROR_PAD", since("1.13.1 2.3 2.12"), version=by_type(int8=2, int16=3)),
     _shape_op("DILATE", since("2.15"), operands=("input", "dilations", "value"), shape=_dilated_shape),
     _shape_op(

@@ -9,6 +9,7 @@ import numpy as np
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Keeps, Route, Routed, all_but
 from sparsescope.model.kinds.shaped import (
     FoldRule,
     ShapedOp,
@@ -42,6 +43,11 @@ def _reduced_shape(op: ShapedOp) -> SomeShapes:
     if op.option("keep_dims"):
         return [tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))]
     return [without_axes(shape, axes)]
+
+
+def _reduced_routes(op: ShapedOp) -> list[Route]:
+    sources = all_but(len(op.shape(0)), _reduced_axes(op))
+    return [Route(sources if op.option("keep_dims") else [source for source in sources if source is not None])]
 
 
 def _reduced_by(function: Callable[..., Any]) -> FoldRule:
@@ -89,16 +95,27 @@ _math = partial(OpKind, family=Family.MATH)
 _suppression = partial(
     _math, operands=("boxes", "scores", "count", "overlap", "threshold", "sigma"), shape=_suppression_shapes
 )
+_AMONG_VALUES = Routed(routes=_reduced_routes, keeps=Keeps.VALUE)
 _INT8_INT16 = by_type(int8=2, int16=3)
 
 RECORDS = (
-    _reduction("MEAN", since("1.6 1.14 2.4"), version=_INT8_INT16),
-    _reduction("SUM", since("1.10 1.15"), version=by_type(int8=2), fold=_reduced_by(np.sum)),
+    _reduction("MEAN", since("1.6 1.14 2.4"), version=_INT8_INT16, passage=_AMONG_VALUES),
+    _reduction(
+        "SUM",
+        since("1.10 1.15"),
+        version=by_type(int8=2),
+        fold=_reduced_by(np.sum),
+        passage=Routed(routes=_reduced_routes, keeps=Keeps.ZERO),
+    ),
     _reduction("REDUCE_PROD", since("1.11 2.6"), version=by_type(int8=2, int16=2), fold=_reduced_by(np.prod)),
-    _reduction("REDUCE_MAX", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.max)),
-    _reduction("REDUCE_MIN", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.min)),
-    _reduction("REDUCE_ANY", since("1.11"), fold=_reduced_by(np.any)),
-    _reduction("REDUCE_ALL", since("2.6"), fold=_reduced_by(np.all)),
+    _reduction(
+        "REDUCE_MAX", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.max), passage=_AMONG_VALUES
+    ),
+    _reduction(
+        "REDUCE_MIN", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.min), passage=_AMONG_VALUES
+    ),
+    _reduction("REDUCE_ANY", since("1.11"), fold=_reduced_by(np.any), passage=Routed(routes=_reduced_routes)),
+    _reduction("REDUCE_ALL", since("2.6"), fold=_reduced_by(np.all), passage=Routed(routes=_reduced_routes)),
     _reduction("ARG_MAX", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape),
     _reduction("ARG_MIN", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape),
     _segments("SEGMENT_SUM", since("2.2"), shape=_segment_sum_shape),

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsescope.model.dtypes import DType
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Count, Regrouped, Repeat, Route, Run, Source, all_but, copied, extents_in
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -29,9 +30,13 @@ from sparsescope.sparse.layout import Shape
 from sparsescope.text import dims
 
 
-def _requested_shape(op: ShapedOp) -> Shape:
+def _has_shape_operand(op: ShapedOp) -> bool:
     """The kernel reads the options unless the second input is a vector of int32."""
-    if op.has(1) and op.tensor(1).dtype is DType.INT32 and len(op.shape(1)) == 1:
+    return op.has(1) and op.tensor(1).dtype is DType.INT32 and len(op.shape(1)) == 1
+
+
+def _requested_shape(op: ShapedOp) -> Shape:
+    if _has_shape_operand(op):
         return tuple(op.ints(1))
     shape = tuple(op.option("new_shape") or ())
     return () if shape == (0,) else shape  # how old converters wrote a scalar
@@ -51,6 +56,12 @@ def _reshaped_shape(op: ShapedOp) -> SomeShapes:
     if math.prod(shape) != math.prod(before) or min(shape, default=0) < 0:
         raise Unfit(f"it cannot reshape {dims(before)} to {dims(requested)}")
     return [shape]
+
+
+def _reshape_counts(op: ShapedOp) -> list[Count]:
+    rank, option = len(op.result_shape()), op.option("new_shape") or ()
+    counts = extents_in("new_shape", op, option) if len(option) == rank else []
+    return counts + (extents_in(1, op, op.ints(1, rank)) if _has_shape_operand(op) else [])
 
 
 def _squeezed_shape(op: ShapedOp) -> SomeShapes:
@@ -88,6 +99,24 @@ def _broadcast_to_shape(op: ShapedOp) -> SomeShapes:
     return [shape]
 
 
+def _transposed_routes(op: ShapedOp) -> list[Route]:
+    return [Route([Run(axis_in(len(op.shape(0)), axis)) for axis in op.ints(1)])]
+
+
+def _tiled_routes(op: ShapedOp) -> list[Route]:
+    pairs = enumerate(zip(op.shape(0), op.ints(1), strict=True))
+    return [Route([Run(axis) if times == 1 else Repeat() if extent == 1 else None for axis, (extent, times) in pairs])]
+
+
+def _tile_counts(op: ShapedOp) -> list[Count]:
+    return [Count(1, axis, op.op.output, axis) for axis, extent in enumerate(op.shape(0)) if extent == 1]
+
+
+def _broadcast_routes(op: ShapedOp) -> list[Route]:
+    added: list[Source] = [Repeat()] * (len(op.result_shape()) - len(op.shape(0)))
+    return [Route(added + [Repeat() if extent == 1 else Run(axis) for axis, extent in enumerate(op.shape(0))])]
+
+
 _shape_op = partial(OpKind, family=Family.SHAPE)
 _TRANSPOSE = highest(by_type(int8=2, bool=3, int16=5, int4=7, bfloat16=8, float16=9), by_rank({5: 4, 6: 6, 7: 8}))
 
@@ -99,6 +128,7 @@ RECORDS = (
         version=first_version,
         shape=_reshaped_shape,
         fold=same_values,
+        passage=Regrouped(counts=_reshape_counts),
     ),
     _shape_op(
         "SQUEEZE",
@@ -107,6 +137,7 @@ RECORDS = (
         version=by_type(string=2),
         shape=_squeezed_shape,
         fold=same_values,
+        passage=Regrouped(drops_ones=lambda op: not op.option("squeeze_dims")),
     ),
     _shape_op(
         "EXPAND_DIMS",
@@ -115,6 +146,7 @@ RECORDS = (
         version=first_version,
         shape=_expanded_shape,
         fold=same_values,
+        passage=Regrouped(),
     ),
     _shape_op(
         "TRANSPOSE",
@@ -123,6 +155,7 @@ RECORDS = (
         version=_TRANSPOSE,
         shape=_transposed_shape,
         fold=lambda op: op.value(0).transpose(op.ints(1)),
+        passage=copied(_transposed_routes),
     ),
     _shape_op(
         "REVERSE_V2",
@@ -131,6 +164,7 @@ RECORDS = (
         version=by_type(bool=2, int8=3, float8=4),
         shape=like_input,
         fold=lambda op: np.flip(op.value(0), tuple(op.ints(1))),
+        passage=copied(lambda op: [Route(all_but(len(op.shape(0)), op.ints(1)))]),
     ),
     _shape_op("REVERSE_SEQUENCE", since("1.14"), operands=("input", "lengths"), shape=like_input),
     _shape_op(
@@ -140,6 +174,7 @@ RECORDS = (
         version=by_type(string=2, int8=3),
         shape=_tiled_shape,
         fold=lambda op: np.tile(op.value(0), op.ints(1)),
+        passage=copied(_tiled_routes, _tile_counts),
     ),
     _shape_op(
         "BROADCAST_TO",
@@ -148,5 +183,6 @@ RECORDS = (
         version=by_type(int8=3, int16=3, float8=4, float16=5, otherwise=2),
         shape=_broadcast_to_shape,
         fold=lambda op: np.broadcast_to(op.value(0), op.result_shape()),
+        passage=copied(_broadcast_routes, lambda op: extents_in(1, op, op.ints(1))),
     ),
 )

@@ -1,11 +1,14 @@
 """Ops that take parts of a tensor."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
+from sparsescope.model.kinds.passage import Count, Route, Run, Source, copied, extents_in
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -46,6 +49,15 @@ def _slice_shape(op: ShapedOp) -> SomeShapes:
 def _slice_values(op: ShapedOp) -> Any:
     value = op.value(0)
     return value[tuple(slice(at, at + size) for at, size in zip(op.ints(1), op.result_shape(), strict=True))]
+
+
+def _slice_routes(op: ShapedOp) -> list[Route]:
+    return [Route([Run(axis, begin) for axis, begin in enumerate(op.ints(1))])]
+
+
+def _slice_counts(op: ShapedOp) -> list[Count]:
+    begins = [Count(1, axis, op.op.input(0), axis, slice(begin)) for axis, begin in enumerate(op.ints(1))]
+    return begins + extents_in(2, op, op.ints(2))
 
 
 def _is_set(op: ShapedOp, mask: str, entry: int) -> bool:
@@ -100,6 +112,44 @@ def _strided_values(op: ShapedOp) -> Any:
     return op.value(0)[tuple(index(entry) if isinstance(entry, int) else entry for entry in _entries(op))]
 
 
+def _strided_routes(op: ShapedOp) -> list[Route]:
+    axes = iter(enumerate(op.shape(0)))
+    sources: list[Source] = []
+    for entry in _entries(op):
+        if entry is None:
+            sources.append(None)
+            continue
+        axis, extent = next(axes)
+        if not isinstance(entry, int):
+            sources.append(Run(axis))
+        elif not _is_set(op, "shrink_axis_mask", entry):
+            start, _, step = _span(op, entry).indices(extent)
+            sources.append(Run(axis, start) if step == 1 and not op.option("offset") else None)
+    return [Route(sources)]
+
+
+def _strided_counts(op: ShapedOp) -> Iterator[Count]:
+    """A negative bound counts the places after it."""
+    for axis, entry in enumerate(entry for entry in _entries(op) if entry is not None):
+        if isinstance(entry, int):
+            span = _span(op, entry)
+            for slot, bound in ((1, span.start), (2, span.stop)):
+                if bound:
+                    places, sign = (slice(bound), 1) if bound > 0 else (slice(bound, None), -1)
+                    yield Count(slot, entry, op.op.input(0), axis, places, sign)
+
+
+def _part_routes(op: ShapedOp, slot: int, split: int, sizes: list[int]) -> list[Route]:
+    axes = range(len(op.shape(slot)))
+    starts = enumerate(accumulate(sizes[:-1], initial=0))
+    return [Route([Run(axis, start if axis == split else 0) for axis in axes], slot, part) for part, start in starts]
+
+
+def _split_routes(op: ShapedOp) -> list[Route]:
+    axis, parts = axis_in(len(op.shape(1)), op.number(0)), len(op.op.outputs)
+    return _part_routes(op, 1, axis, [op.shape(1)[axis] // parts] * parts)
+
+
 def _split_shapes(op: ShapedOp) -> SomeShapes:
     shape, parts = op.shape(1), len(op.op.outputs)
     axis = axis_in(len(shape), op.number(0))
@@ -129,6 +179,16 @@ def _uneven_split_values(op: ShapedOp) -> list[Array]:
     return np.split(op.value(0), np.cumsum(sizes[:-1], dtype=int), axis)
 
 
+def _uneven_split_counts(op: ShapedOp) -> list[Count]:
+    axis = _split_sizes(op)[0]
+    return [Count(1, part, op.op.outputs[part], axis) for part, size in enumerate(op.ints(1)) if size != -1]
+
+
+def _unpack_routes(op: ShapedOp) -> list[Route]:
+    axes = without_axes(tuple(range(len(op.shape(0)))), [op.option("axis", 0)])
+    return [Route([Run(axis) for axis in axes], 0, part) for part in range(len(op.op.outputs))]
+
+
 def _unpack_shapes(op: ShapedOp) -> SomeShapes:
     shape, parts = op.shape(0), len(op.op.outputs)
     axis = axis_in(len(shape), op.option("axis", 0))
@@ -152,6 +212,7 @@ RECORDS = (
         version=_SLICE,
         shape=_slice_shape,
         fold=_slice_values,
+        passage=copied(_slice_routes, _slice_counts),
     ),
     _shape_op(
         "STRIDED_SLICE",
@@ -160,6 +221,7 @@ RECORDS = (
         version=_STRIDED_SLICE,
         shape=_strided_shape,
         fold=_strided_values,
+        passage=copied(_strided_routes, _strided_counts),
     ),
     _shape_op(
         "SPLIT",
@@ -168,6 +230,7 @@ RECORDS = (
         version=by_type(1, int8=2, int32=3, int16=4, float8=5),
         shape=_split_shapes,
         fold=lambda op: np.split(op.value(1), len(op.op.outputs), op.number(0)),
+        passage=copied(_split_routes, has_equal_results=True),
     ),
     _shape_op(
         "SPLIT_V",
@@ -176,6 +239,7 @@ RECORDS = (
         version=by_type(int8=2, float8=3),
         shape=_uneven_split_shapes,
         fold=_uneven_split_values,
+        passage=copied(lambda op: _part_routes(op, 0, *_split_sizes(op)), _uneven_split_counts),
     ),
     _shape_op(
         "UNPACK",
@@ -184,5 +248,6 @@ RECORDS = (
         version=by_type(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5, float8=6),
         shape=_unpack_shapes,
         fold=lambda op: list(np.moveaxis(op.value(0), op.option("axis", 0), 0)),
+        passage=copied(_unpack_routes),
     ),
 )
