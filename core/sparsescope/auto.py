@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.zeros import summaries
 from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
@@ -25,7 +26,7 @@ from sparsescope.runtime.measurement import Latency, time_pair
 from sparsescope.runtime.subjects import Subject, runs_shuffled_weights
 from sparsescope.runtime.verification import verify
 from sparsescope.targets import Target
-from sparsescope.text import counted, percent, shorten, size
+from sparsescope.text import counted, percent, size
 
 Aim = Literal["size", "speed"]
 # Fewer tools and runtimes read a sparse file, so it must save this share of the file.
@@ -207,4 +208,4 @@ class _Chooser:
         records = SparseEncode().run(result.model, result.target).records
         reasons = (record.reason for record in records if record.tensor == largest.id and not record.applied)
         left = f"left {size(wasted)} of zeros in {counted(len(dense), 'layer')}"
-        return [f"{left}; for {shorten(largest.label)}, {reason}" for reason in reasons][:1]
+        return [f"{left}; for {names_of(result.model).weight(largest.id)}, {reason}" for reason in reasons][:1]

@@ -1,6 +1,7 @@
 """A pipeline as a small JSON file, and as a command line."""
 
 import json
+import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -12,11 +13,12 @@ from sparsescope.errors import PassError, SparsescopeError
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
 from sparsescope.passes import Pass, Prune, SparseEncode, spec_of
+from sparsescope.passes.base import RAW
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.registry import pass_named
 from sparsescope.targets import LITERT, LITERT_CPU, Target, target_named
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Step(NamedTuple):
@@ -102,8 +104,18 @@ def _from_version_1(recipe: Recipe) -> Recipe:
     return Recipe(steps, LITERT_CPU if recipe.target is LITERT else recipe.target)
 
 
+def _from_version_2(recipe: Recipe) -> Recipe:
+    """`only` and `skip` knew no layer names, so they must not begin to match those."""
+
+    def raw(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(pattern if re.fullmatch(r"#\d+:\d+", pattern) else RAW + pattern for pattern in patterns)
+
+    steps = (Step(replace(old, only=raw(old.only), skip=raw(old.skip)), enabled) for old, enabled in recipe.steps)
+    return replace(recipe, steps=tuple(steps))
+
+
 # Each keeps the meaning of a recipe of one version in the next. A change of meaning adds one, and a version.
-_MIGRATIONS: tuple[Callable[[Recipe], Recipe], ...] = (_from_version_1,)
+_MIGRATIONS: tuple[Callable[[Recipe], Recipe], ...] = (_from_version_1, _from_version_2)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

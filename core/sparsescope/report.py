@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from matplotlib.image import imsave
 
 from sparsescope.analysis import heatmap
 from sparsescope.analysis.describe import overview
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
@@ -20,6 +22,7 @@ from sparsescope.findings import inspect
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
 from sparsescope.isolation import warm_children
+from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.passes import spec_of
 from sparsescope.pipeline import Result
@@ -78,13 +81,13 @@ def report_html(result: Result, title: str, samples: Samples | None = None) -> s
         ),
         "<h2>Layers</h2><p>Under each block config: the share of empty blocks, and the bytes when encoded so.</p>",
         _table(
-            ("Tensor", "Shape", "Type", "Stored", "Zeros", "Pattern", *map(str, STANDARD_BLOCKS)),
-            [_layer_row(summary) for summary in layers[:_MOST_ROWS]],
+            ("Layer", "Shape", "Type", "Stored", "Zeros", "Pattern", *map(str, STANDARD_BLOCKS)),
+            [_layer_row(model, summary) for summary in layers[:_MOST_ROWS]],
             len(layers),
         ),
         "<h2>Heatmaps</h2>",
         "<p>The largest tensors. Dark is not zero; a pixel that covers many weights shows their share.</p>",
-        *for_each(_figure, [summary.weight for summary in layers[:_MOST_HEATMAPS]]),
+        *for_each(partial(_figure, model), [summary.weight for summary in layers[:_MOST_HEATMAPS]]),
         "</html>",
     ]
     return "\n".join(parts)
@@ -121,13 +124,13 @@ def _passes(result: Result, bench: Bench) -> Iterable[str]:
         yield f"<h3>{escape(printable(spec_of(stage.step)))}</h3><p>{escape(stage.step.summary)}.</p>"
         yield _table(
             ("Subject", "Result", "Why"),
-            [(shorten(record.subject), record.change, record.reason) for record in records],
+            [(shorten(record.layer(stage.before)), record.change, record.reason) for record in records],
         )
 
 
-def _layer_row(summary: WeightSummary) -> list[str]:
+def _layer_row(model: Model, summary: WeightSummary) -> list[str]:
     checkpoint("Writing the report")
-    weight, row = summary.weight, text_cells(summary.weight)
+    weight, row = summary.weight, text_cells(model, summary.weight)
     if summary.zeros is None:
         return [*row, "", summary.problem]
     configs = [
@@ -137,14 +140,14 @@ def _layer_row(summary: WeightSummary) -> list[str]:
     return [*row, percent(summary.sparsity), detect_pattern(weight).label, *configs]
 
 
-def _figure(weight: Weight) -> str:
+def _figure(model: Model, weight: Weight) -> str:
     try:
         pixels = heatmap.render(heatmap.sheet_of(weight), heatmap.Mode.ZEROS, _PICTURE).pixels
     except TensorError:
         return ""
     picture = io.BytesIO()
     imsave(picture, pixels, format="png")
-    caption = escape(f"{shorten(weight.tensor.label, 90)} ({dims(weight.tensor.shape)})")
+    caption = escape(f"{names_of(model).weight(weight)} ({dims(weight.tensor.shape)})")
     source = base64.b64encode(picture.getvalue()).decode()
     return f'<figure><img alt="Zeros" src="data:image/png;base64,{source}"><figcaption>{caption}</figcaption></figure>'
 

@@ -25,8 +25,8 @@ VERSION_1 = """{"version": 1, "target": "micro", "passes": [
 def test_version_1_opens_whole_and_saves_again(tmp_path):
     recipe = Recipe.from_json(VERSION_1)
     assert recipe.target is MICRO
-    assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("a,b",), fit=False), enabled=False)
-    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("w*",), hybrid=True)
+    assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("raw:a,b",), fit=False), enabled=False)
+    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("raw:w*",), hybrid=True)
     assert len(recipe.steps) == 9
     recipe.save(tmp_path / "r.json")
     assert Recipe.load(tmp_path / "r.json") == recipe
@@ -40,10 +40,10 @@ def test_version_1_opens_whole_and_saves_again(tmp_path):
         (2, {"target": "litert"}, Recipe((Step(SparseEncode(), False),), LITERT)),
     ],
 )
-def test_version_1_keeps_its_meaning_and_version_2_is_written(version, target, expected):
+def test_version_1_keeps_its_meaning_and_version_3_is_written(version, target, expected):
     document = {"version": version, **target, "passes": [{"name": "sparse-encode", "enabled": False}]}
     assert Recipe.from_json(json.dumps(document)) == expected
-    assert json.loads(expected.to_json())["version"] == 2
+    assert json.loads(expected.to_json())["version"] == 3
     assert Recipe.from_json(expected.to_json()) == expected
 
 
@@ -57,7 +57,7 @@ def test_recipes_as_windows_editors_save_them(tmp_path, encoding):
     ("document", "words"),
     [
         ({"passes": []}, "lacks the key 'version'"),
-        ({"version": 3, "steps": 1}, "version: 3 is newer"),
+        ({"version": 4, "steps": 1}, "version: 4 is newer"),
         ({"version": 0, "passes": []}, "version: must be from 1"),
         ({"version": 1, "pases": []}, "unknown key 'pases'; did you mean passes"),
         ({"version": 1, "passes": [], "target": "gpu"}, "target: there is no target 'gpu'"),
@@ -107,9 +107,9 @@ def test_a_selector_names_one_tensor_whatever_it_is_called(name):
 @pytest.mark.parametrize("option", ["only", "skip"])
 def test_a_glob_that_matches_nothing_is_an_error_that_offers_names(option):
     model = nets.changed(nets.mlp(), "w1", name="dense_2/kernel")
-    for glob in ("dense_2", "dense2/*"):
+    for glob in ("dense_", "dense2/*"):
         with pytest.raises(
-            PassError, match=f"prune: {option}=dense.* matches no tensor; the nearest names are dense_2/k"
+            PassError, match=f"prune: {option}=dense.* matches no tensor; the nearest names are dense_2"
         ):
             apply(model, f"prune:{option}=w0,{option}={glob}")
 

@@ -109,7 +109,7 @@ def test_thumbnails_mark_the_best_and_a_click_encodes_that_way(user):
     for name in ("4x4", "1x4"):
         promised = buttons[name].thumbnail.config.stats.encoded_bytes
         user.click(buttons[name])
-        assert user.specs == [f"sparse-encode:block={name},only=w0"]
+        assert user.specs == [f"sparse-encode:block={name},only=raw:w0"]
         assert nets.named(user.document.scene.after.model, "w0").stored_bytes == promised
 
 
@@ -118,7 +118,7 @@ def test_the_kernel_of_the_cpu_target_is_one_click_away(user, kind, options):
     user.open(nets.one_fc(kind, block=(1, 16)))
     assert ("lossy" in user.heat.strip.switch.text()) == (kind != "float")
     user.click(user.heat.strip.switch)
-    assert (user.document.target.name, user.specs) == ("litert-cpu", [f"sparse-encode:{options},only=w0"])
+    assert (user.document.target.name, user.specs) == ("litert-cpu", [f"sparse-encode:{options},only=raw:w0"])
     assert nets.kinds(user.document.scene.after.model) == ["FULLY_CONNECTED"]
     assert not user.heat.strip.switch.isVisible()
     user.press("Ctrl+Z")

@@ -109,7 +109,7 @@ def test_records_filter_select_and_leave_out(user):
     assert user.selected_name == "w1"
     assert "behind DENSIFY" in records.why.text()
     user.tick(records.table, 1)
-    assert user.specs == ["sparse-encode:skip=w1"]
+    assert user.specs == ["sparse-encode:skip=raw:w1"]
     assert not after(user, "w1").is_sparse
     user.choose(records.outcomes, "Skipped")
     assert [entry.record.subject for entry in records.table.source.rows] == ["w1"]

@@ -155,11 +155,13 @@ class Commands:
             self._save("Save tensor", stem, {"npy": "NumPy array (*.npy)"}, partial(save_weights, [weight]))
 
     def save_table(self) -> None:
-        rows = list(self._document.shown.summaries.values()) if self._document.shown else []
+        side = self._document.shown
+        if side is None:
+            return
 
         def save(path: Path) -> None:
             with replacing(path) as draft:
-                write_csv(rows, draft)
+                write_csv(side.model, draft)
 
         self._save("Save table", f"{self._stem()}-weights", {"csv": "CSV table (*.csv)"}, save)
 

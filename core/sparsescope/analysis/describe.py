@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sparsescope.analysis.cost import multiply_adds, stored_weight_bytes, total_multiply_adds
+from sparsescope.analysis.names import names_of, op_place
 from sparsescope.analysis.zeros import summaries, summarize
 from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.kinds import kind_of
@@ -79,7 +80,8 @@ def describe_model(model: Model) -> Sections:
 
 
 def describe_op(model: Model, op: Op) -> Sections:
-    general = [("type", op.label), ("place", model.op_label(op)), ("version", str(op.version))]
+    general = [("layer", names_of(model).op(op)), ("type", op.label), ("place", model.op_label(op))]
+    general.append(("version", str(op.version)))
     general += _if_set("multiply-adds", amount(count) if (count := multiply_adds(model, op)) else "")
     general += [(f"{role} subgraph", model.subgraph_label(number)) for role, number in ops.called_subgraphs(op)]
     options: Rows = []
@@ -102,6 +104,7 @@ def describe_op(model: Model, op: Op) -> Sections:
 def describe_tensor(model: Model, tensor: Tensor) -> Sections:
     subgraph, index = model.places[tensor.id]
     general = [
+        *_if_set("layer", layer if (layer := names_of(model).tensor(tensor)) != tensor.label else ""),
         ("name", tensor.label),
         ("place", f"tensor {index} of {model.subgraph_label(subgraph)}"),
         ("type", str(tensor.dtype)),
@@ -119,12 +122,12 @@ def describe_tensor(model: Model, tensor: Tensor) -> Sections:
             )
         general += _if_set("order", weight.shuffle or "")
     if producer := model.producers.get(tensor.id):
-        general.append(("made by", model.op_label(producer)))
+        general.append(("made by", op_place(model, producer)))
     state = [
         model.op_label(op) for op, slot in model.readers.get(tensor.id, ()) if (slot, tensor.id) in ops.state_uses(op)
     ]
     general += _if_set("state of", ", ".join(state))
-    general += [("read by", model.op_label(op)) for op, _ in model.readers.get(tensor.id, ())[:_SHOWN_ROWS]]
+    general += [("read by", op_place(model, op)) for op, _ in model.readers.get(tensor.id, ())[:_SHOWN_ROWS]]
     return _trimmed(
         [
             ("Tensor", general),

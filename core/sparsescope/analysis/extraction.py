@@ -3,11 +3,12 @@
 import fnmatch
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from sparsescope.analysis.names import names_of
 from sparsescope.errors import OpaqueTensorError, SparsescopeError, TensorError, WriteError
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
@@ -19,32 +20,53 @@ from sparsescope.sparse.layout import Array
 _LONGEST_KEY = 1000
 
 
-def find_weights(model: Model, name: str) -> list[Weight]:
-    """The constants with this name or `#subgraph:index`, or else those that match it as a glob."""
-    behind = weights_of(model).behind
-    named = [(model.tensors[tensor], weight) for tensor, weight in behind.items()]
-    found = [w for t, w in named if name in t.aliases(w.subgraph)]
-    return list(dict.fromkeys(found or [w for t, w in named if fnmatch.fnmatchcase(t.name, name)]))
+def find_weights(model: Model, name: str) -> dict[Weight, str]:
+    """The constants that a name picks, each with its raw or its layer name, whichever matched.
+
+    The first of these that picks any counts: a raw name or `#subgraph:index`, a layer name, a glob over raw names,
+    and a module or a glob over layer names.
+    """
+    weights, names = weights_of(model), names_of(model)
+    raw = [(model.tensors[tensor], weight) for tensor, weight in weights.behind.items()]
+    # Of the tensors that signatures have for one weight, the first.
+    layers: dict[str, Weight] = {}
+    for weight in weights:
+        layers.setdefault(names.weight(weight), weight)
+    return (
+        {w: w.tensor.label for t, w in raw if name in t.aliases(w.subgraph)}
+        or ({layers[name]: name} if name in layers else {})
+        or {w: w.tensor.label for t, w in raw if fnmatch.fnmatchcase(t.name, name)}
+        or {
+            w: layer
+            for layer, w in layers.items()
+            if any(fnmatch.fnmatchcase(s, name) for s in names.selectors(w.tensor))
+        }
+    )
 
 
 def extract(model: Model, path: PathLike, names: Sequence[str] = (), *, real: bool = False) -> list[str]:
     """Save the named constants, or all that hold numbers, dense and unshuffled. Returns the keys."""
-    chosen: dict[Weight, None] = {}
+    chosen = {} if names else {w: w.tensor.label for w in weights_of(model) if _has_numbers(w)}
     for name in names:
         found = find_weights(model, name)
         if not found:
             raise SparsescopeError(f"the model has no constant tensor {name!r}; `sparsescope inspect` lists them")
-        chosen.update(dict.fromkeys(found))
-    return save_weights(list(chosen) if names else [w for w in weights_of(model) if _has_numbers(w)], path, real=real)
+        chosen.update(found)
+    return _save(chosen, path, real)
 
 
 def save_weights(weights: Sequence[Weight], path: PathLike, *, real: bool = False) -> list[str]:
+    return _save({weight: weight.tensor.label for weight in weights}, path, real)
+
+
+def _save(titles: Mapping[Weight, str], path: PathLike, real: bool) -> list[str]:
+    weights = list(titles)
     suffix = Path(path).suffix.lower()
     if suffix not in (".npy", ".npz"):
         raise WriteError(f"cannot tell the format of {Path(path).name}: end its name in .npz or .npy")
     if suffix == ".npy" and len(weights) != 1:
         raise WriteError(f"a .npy file holds one tensor, not {len(weights)}; name one with --tensor, or write .npz")
-    keys = _keys(weights)
+    keys = _keys(titles)
     with replacing(path) as draft:
         if suffix == ".npy":
             np.save(draft, _array(weights[0], real))
@@ -74,11 +96,11 @@ def _array(weight: Weight, real: bool) -> Array:
     return values if is_native else values.astype(np.float32)  # bfloat16 and float8 have no .npy type
 
 
-def _keys(weights: Sequence[Weight]) -> list[str]:
+def _keys(titles: Mapping[Weight, str]) -> list[str]:
     """Names as they are, but unique, and harmless as paths if someone unzips the file."""
     keys: dict[str, None] = {}
-    for weight in weights:
-        key = re.sub(r"^/|\\|(?<![^/])\.\.(?![^/])", "_", weight.tensor.label[:_LONGEST_KEY])
+    for weight, title in titles.items():
+        key = re.sub(r"^/|\\|(?<![^/])\.\.(?![^/])", "_", title[:_LONGEST_KEY])
         key = re.sub(r"^(\w):(?=/)", r"\1_", key)
         while key in keys:
             key = f"{key}#{weight.subgraph}:{weight.tensor.index}"

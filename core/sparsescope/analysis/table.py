@@ -1,13 +1,14 @@
 """The table of weights, as rows of text for people and of values for programs."""
 
 import csv
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sparsescope.analysis.zeros import WeightSummary
+from sparsescope.analysis.names import names_of
+from sparsescope.analysis.zeros import WeightSummary, summaries
+from sparsescope.model import Model
 from sparsescope.model.weights import Weight
-from sparsescope.text import dims, shorten, size
+from sparsescope.text import dims, size
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -23,13 +24,13 @@ def stored_text(weight: Weight) -> str:
     return f"{size(weight.tensor.stored_bytes)} {storage(weight)}"
 
 
-def text_cells(weight: Weight) -> list[str]:
-    """Name, shape, type and how it is stored."""
+def text_cells(model: Model, weight: Weight) -> list[str]:
+    """Layer name, shape, type and how it is stored."""
     tensor = weight.tensor
-    return [shorten(tensor.label, 44), dims(tensor.shape), str(tensor.dtype), stored_text(weight)]
+    return [names_of(model).weight(weight), dims(tensor.shape), str(tensor.dtype), stored_text(weight)]
 
 
-def weight_fields(summary: WeightSummary) -> dict[str, Any]:
+def weight_fields(model: Model, summary: WeightSummary) -> dict[str, Any]:
     weight, tensor = summary.weight, summary.weight.tensor
     return {
         "subgraph": weight.subgraph,
@@ -42,16 +43,17 @@ def weight_fields(summary: WeightSummary) -> dict[str, Any]:
         "bytes": tensor.stored_bytes,
         "storage": storage(weight),
         "problem": summary.problem or None,
+        "layer": names_of(model).weight(weight),
     }
 
 
-def write_csv(summaries: Iterable[WeightSummary], path: Path) -> None:
+def write_csv(model: Model, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
-        for number, summary in enumerate(summaries):
-            fields = weight_fields(summary)
-            label = summary.weight.tensor.label
-            # A spreadsheet would run a name that looks like a formula.
-            fields["name"] = f"'{label}" if label.lstrip().startswith(_FORMULA_STARTS) else label
+        for number, summary in enumerate(summaries(model).values()):
+            fields = weight_fields(model, summary)
+            for key, label in (("name", summary.weight.tensor.label), ("layer", fields["layer"])):
+                # A spreadsheet would run a name that looks like a formula.
+                fields[key] = f"'{label}" if label.lstrip().startswith(_FORMULA_STARTS) else label
             fields["shape"] = "x".join(map(str, fields["shape"]))
             writer.writerows([fields, fields.values()] if number == 0 else [fields.values()])

@@ -72,7 +72,7 @@ def _passes_help() -> str:
     from sparsescope.passes import PASSES
     from sparsescope.passes.options import options_of
 
-    lines = ["", "passes (each also takes only=GLOB and skip=GLOB, over tensor names):"]
+    lines = ["", "passes (each also takes only= and skip=, with a layer, a module or a glob):"]
     for name, pass_type in PASSES.items():
         lines += textwrap.wrap(f"{name}: {pass_type.summary}", 100, initial_indent="  ", subsequent_indent="    ")
         for option in options_of(pass_type).values():
@@ -119,7 +119,7 @@ def _command_parser(command: str) -> _Parser:
         parser.add_argument("--no-verify", action="store_true", help="skip the runtime check and the measurements")
     elif command == "extract":
         parser.add_output("a .npz file, or a .npy file for one tensor")
-        help_text = "a name, a glob or #subgraph:index; default: every constant"
+        help_text = "a layer, a module, a raw name, a glob or #subgraph:index; default: every constant"
         parser.add_argument("--tensor", dest="tensors", metavar="NAME", action="append", default=[], help=help_text)
         parser.add_argument("--dequantize", action="store_true", help="save real values, not the stored integers")
     elif command == "profile":

@@ -5,6 +5,7 @@ from typing import Any
 
 from sparsescope.analysis.configs import block_configs
 from sparsescope.analysis.describe import overview
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells, weight_fields
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> int:
     if not arguments.json:
         print(printable(arguments.model.name))
         print_table(overview(model))
-        _print_weights(weights)
+        _print_weights(model, weights)
         _print_findings(findings, target)
         return DONE
     for_each(block_stats, [summary.weight for summary in weights if summary.is_layer])
@@ -48,7 +49,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _weight_json(model: Model, summary: WeightSummary, target: Target) -> dict[str, Any]:
-    fields = weight_fields(summary)
+    fields = weight_fields(model, summary)
     if summary.is_layer:
         fields["pattern"] = detect_pattern(summary.weight).label
         fields["blocks"] = {
@@ -63,12 +64,14 @@ def _weight_json(model: Model, summary: WeightSummary, target: Target) -> dict[s
     return fields
 
 
-def _print_weights(weights: list[WeightSummary]) -> None:
+def _print_weights(model: Model, weights: list[WeightSummary]) -> None:
+    # Signatures each have a tensor for the weights that they share, under one name.
+    weights = list({names_of(model).weight(summary.weight): summary for summary in weights}.values())
     layers = [summary for summary in weights if len(summary.weight.tensor.shape) > 1] or weights
     shown = sorted(layers, key=lambda summary: -summary.weight.tensor.dense_bytes)[:_SHOWN_WEIGHTS]
-    rows = [["name", "shape", "type", "stored", "zeros", *map(str, STANDARD_BLOCKS[1:]), "pattern"]]
+    rows = [["layer", "shape", "type", "stored", "zeros", *map(str, STANDARD_BLOCKS[1:]), "pattern"]]
     for summary in shown:
-        weight, row = summary.weight, text_cells(summary.weight)
+        weight, row = summary.weight, text_cells(model, summary.weight)
         if summary.zeros is None:
             rows.append([*row, *["?"] * len(STANDARD_BLOCKS), "unreadable"])
         else:

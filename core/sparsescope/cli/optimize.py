@@ -79,7 +79,7 @@ def _print_stage(stage: Stage) -> None:
     if stage.changed and stage.effect is not Effect.LOSSLESS:
         print(f"  This step is lossy. {stage.effect.value}")
     records = sorted(stage.records, key=lambda record: (not record.applied, -record.bytes_before))
-    common.print_table([(shorten(r.subject, 48), r.change, r.reason) for r in records[:_SHOWN_RECORDS]])
+    common.print_table([(shorten(r.layer(stage.before), 48), r.change, r.reason) for r in records[:_SHOWN_RECORDS]])
     if len(records) > _SHOWN_RECORDS:
         print(f"  and {len(records) - _SHOWN_RECORDS:,} more; --json lists all")
 
@@ -90,7 +90,9 @@ def _print_json(done: Export, notes: tuple[str, ...], lost: list[str]) -> None:
         {
             "pass": spec_of(stage.step),
             "lossless": not stage.changed or stage.effect is Effect.LOSSLESS,
-            "records": [{name: getattr(r, name) for name in fields} for r in stage.records],
+            "records": [
+                {"layer": r.layer(stage.before)} | {name: getattr(r, name) for name in fields} for r in stage.records
+            ],
         }
         for stage in result.stages
     ]

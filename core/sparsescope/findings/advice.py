@@ -1,5 +1,6 @@
 """Why each layer is not smaller or faster, and what would change that."""
 
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.patterns import Pattern, detect_pattern
 from sparsescope.analysis.zeros import WeightSummary, block_stats, summaries
 from sparsescope.errors import PassError, TensorError
@@ -13,7 +14,7 @@ from sparsescope.passes import Record, SparseEncode, TrimChannels
 from sparsescope.passes.sparse_plan import Plan
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
-from sparsescope.text import percent, shorten, size
+from sparsescope.text import percent, size
 
 _IN_BLOCKS = 0.8
 _ON_ARM = "Behind DENSIFY it is also faster on Arm, where XNNPACK skips its zeros."
@@ -80,7 +81,7 @@ def _layer_advice(
         sentences.append(_ON_ARM if is_chained else _speed(model, target, summary, pattern))
     fix = SparseEncode() if prefers_encoding else TrimChannels() if trimmed > 0 else None
     readers = tuple(use.op.id for use in weight.uses)
-    place = shorten(weight.tensor.label)
+    place = names_of(model).weight(weight)
     return Finding("advice", place, " ".join(sentences), readers, weight.id, fix, max(0, trimmed, encoded))
 
 

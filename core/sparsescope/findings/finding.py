@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from sparsescope.analysis.names import op_place
 from sparsescope.model import Model, Op
 from sparsescope.passes import Pass
 from sparsescope.targets import Target
@@ -13,7 +14,7 @@ class Finding(NamedTuple):
     """An error means that the model will not run, or will give wrong results, on the target."""
 
     severity: Severity
-    # Where it applies, such as "op 3 (CONV_2D) and 2 more", and what is the matter there.
+    # Where it applies, such as "conv2d_1, op 3 (CONV_2D) and 2 more", and what is the matter there.
     place: str
     problem: str
     ops: tuple[int, ...] = ()
@@ -33,7 +34,7 @@ class Finding(NamedTuple):
         if not group:
             return self
         more = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
-        return self._replace(place=model.op_label(group[0]) + more, ops=tuple(op.id for op in group))
+        return self._replace(place=op_place(model, group[0]) + more, ops=tuple(op.id for op in group))
 
     @property
     def message(self) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
+from sparsescope.analysis.names import inherit, names_of
 from sparsescope.errors import PassError, TensorError
 from sparsescope.model import Model, Op, Tensor
 from sparsescope.model.biases import bias_place
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from sparsescope.data.samples import Samples
 
 LEFT_OUT = "left out by only= or skip="
+# Begins a pattern that is for raw tensor names alone.
+RAW = "raw:"
 _Value = TypeVar("_Value")
 
 
@@ -53,6 +56,13 @@ class Record(NamedTuple):
     bytes_after: int = 0
     key: int | None = None
 
+    def layer(self, model: Model) -> str:
+        """The subject by its layer name in the model that the pass read."""
+        if self.op is not None and self.op in model.ops:
+            return names_of(model).op(model.ops[self.op])
+        tensor = None if self.tensor is None else model.tensors.get(self.tensor)
+        return names_of(model).tensor(tensor) if tensor else self.subject
+
     @property
     def change(self) -> str:
         if self.applied and self.bytes_before != self.bytes_after:
@@ -75,20 +85,40 @@ def selector(model: Model, tensor: Tensor) -> str:
     """What to put in `only=` or `skip=` to name this tensor and no other."""
     namesakes = sum(other.name == tensor.name for other in model.tensors.values())
     if tensor.index is None or (tensor.name and tensor.name.isprintable() and namesakes == 1):
-        return glob.escape(tensor.name)
+        return RAW + glob.escape(tensor.name)
     return tensor.aliases(model.places[tensor.id][0])[-1]
 
 
-class Globs:
-    def __init__(self, patterns: tuple[str, ...]) -> None:
+class _Patterns:
+    def __init__(self, patterns: list[str]) -> None:
         self._exact = set(patterns)
         wild = [fnmatch.translate(pattern) for pattern in patterns if glob.has_magic(pattern)]
         self._wild = re.compile("|".join(wild)) if wild else None
 
+    def match(self, exactly: Iterable[str], by_glob: Iterable[str]) -> bool:
+        return not self._exact.isdisjoint(exactly) or (self._wild is not None and any(map(self._wild.match, by_glob)))
+
+
+class Globs:
+    """Picks a model's tensors by raw name, layer name or module."""
+
+    def __init__(self, patterns: tuple[str, ...], model: Model) -> None:
+        self._model = model
+        self._raw = _Patterns([pattern.removeprefix(RAW) for pattern in patterns])
+        for_layers = [pattern for pattern in patterns if not pattern.startswith(RAW)]
+        self._layers = _Patterns(for_layers) if for_layers else None
+
     def match(self, tensor: Tensor, subgraph: int) -> bool:
-        if not self._exact.isdisjoint(tensor.aliases(subgraph)):
+        if self._raw.match(tensor.aliases(subgraph), [tensor.name]):
             return True
-        return self._wild is not None and self._wild.match(tensor.name) is not None
+        if self._layers is None:
+            return False
+        names, weight = names_of(self._model), weights_of(self._model).behind.get(tensor.id)
+        # Converters merge equal biases. Picking one layer must not pick the others through theirs.
+        if weight and len(weight.uses) > 1 and len(tensor.shape) < 2:
+            return self._layers.match([names.weight(weight)], [])
+        selectors = names.selectors(tensor)
+        return self._layers.match(selectors, selectors)
 
 
 class Job:
@@ -102,8 +132,8 @@ class Job:
         self.weights = weights_of(model)
         self.edit = Edit(model)
         self.records: list[Record] = []
-        self._only = Globs(step.only) if step.only else None
-        self._skip = Globs(step.skip) if step.skip else None
+        self._only = Globs(step.only, model) if step.only else None
+        self._skip = Globs(step.skip, model) if step.skip else None
         # What the changes do to the outputs. It starts as the pass's usual effect.
         self.effect = self._usual_effect = step.effect
 
@@ -210,8 +240,8 @@ class Pass(ABC):
     mends_chains: ClassVar[bool] = False
     needs_format: ClassVar[FileFormat | None] = None
 
-    only: tuple[str, ...] = option((), "Touch only tensors whose names match one of these globs")
-    skip: tuple[str, ...] = option((), "Leave out tensors whose names match one of these globs")
+    only: tuple[str, ...] = option((), "Touch only these layers, modules or tensors; * stands for any text")
+    skip: tuple[str, ...] = option((), "Leave out these layers, modules or tensors; * stands for any text")
 
     def __post_init__(self) -> None:
         for name, described in self.__dataclass_fields__.items():
@@ -247,6 +277,7 @@ class Pass(ABC):
         result = job.finish()
         if result is not model or self.mends_chains:
             result = job.guard_chains(result)
+        inherit(result, model)
         if not job.records:
             job.note("model", self.when_idle)
         return Outcome(result, tuple(job.records), Effect.LOSSLESS if result is model else job.effect)

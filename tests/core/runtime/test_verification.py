@@ -72,7 +72,7 @@ def test_outputs_that_are_all_nan_prove_nothing():
 
 def test_what_the_target_will_refuse_is_part_of_the_summary(tmp_path, monkeypatch):
     monkeypatch.setattr(Engine, "is_installed", False)
-    assert "but as in the source, op 0" in optimize(nets.mlp("int8"), tmp_path / "m.circle").verification.summary
+    assert "but as in the source, y1, op 0" in optimize(nets.mlp("int8"), tmp_path / "m.circle").verification.summary
     assert "but not run in onert" in optimize(nets.mlp(), tmp_path / "m.circle").verification.summary
     with pytest.raises(CheckFailedError, match="wrong numbers"):
         optimize(nets.mlp("hybrid-pc"), tmp_path / "m.circle")

@@ -1,5 +1,6 @@
 """A short, unique layer name for every op and weight, and a place in a tree of modules."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,6 +12,8 @@ from sparsescope.model import Model, Op, Tensor
 from sparsescope.model.weights import Weight, weights_of
 
 __all__ = ["LONGEST", "Module", "Names", "inherit", "names_of", "op_place"]
+
+_SUBGRAPH = re.compile(r"@\d+")
 
 
 class Names:
@@ -29,20 +32,29 @@ class Names:
         # The model itself is not held, or it would never be forgotten.
         self._ops = model.ops
         self._producers = model.producers
-        self._stored = {tensor: weight.id for tensor, weight in weights_of(model).behind.items()}
+        self._weights = weights_of(model).behind
 
     def op(self, op: Op) -> str:
         return self._names[op.id]
 
     def weight(self, weight: Weight | int) -> str:
         """Takes a weight, or the id of its tensor, stored or as DENSIFY or DEQUANTIZE gives it."""
-        return self._names[self._stored[weight if isinstance(weight, int) else weight.id]]
+        return self._names[self._weights[weight].id if isinstance(weight, int) else weight.id]
 
     def tensor(self, tensor: Tensor) -> str:
         """A weight's name, or that of the op that makes the tensor. Inputs and state keep their raw names."""
-        if tensor.id in self._stored:
+        if tensor.id in self._weights:
             return self.weight(tensor.id)
         return self.op(self._producers[tensor.id]) if tensor.id in self._producers else tensor.label
+
+    def selectors(self, tensor: Tensor) -> set[str]:
+        """What picks a tensor: its layer name, each layer or module above that, and these without an `@`."""
+        weight, name = self._weights.get(tensor.id), self.tensor(tensor)
+        ops = [use.op for use in weight.uses] if weight else [op] if (op := self._producers.get(tensor.id)) else []
+        if not ops:
+            return {name} if weight else set()
+        paths = [name.split("/"), _SUBGRAPH.sub("", name).split("/"), *(self._modules[op.id] for op in ops)]
+        return {"/".join(path[: depth + 1]) for path in paths for depth in range(len(path))}
 
     def module_of(self, op: Op) -> Path:
         """The path of the module that has this op among its `ops`."""

@@ -45,6 +45,24 @@ class Naming:
                     register.reserve(names[item], self._model.places[item][0])
                     if item in modules:
                         self.modules[item] = modules[item]
+        for number, ops in enumerate(self._graphs):
+            for op in ops:
+                if op.id not in self.names and op.id not in self._layers:
+                    self._name_after_neighbour(op, number)
+
+    def _name_after_neighbour(self, op: Op, subgraph: int) -> None:
+        """An op that a pass added belongs to the one that it follows, or else to the one that it serves."""
+        before, after = self._adjacent(op)
+        if others := [other for other in before + after if other in self.modules]:
+            self.modules[op.id] = self.modules[others[0]]
+            self._name(op, f"{self.names[others[0]]}/{kind_word(op)}", subgraph)
+
+    def _adjacent(self, op: Op) -> tuple[list[int], list[int]]:
+        """The ids of the ops that make an op's inputs, and of those that read its results."""
+        model = self._model
+        before = [model.producers[t].id for t in op.inputs if t is not None and t in model.producers]
+        after = [reader.id for t in op.outputs if t is not None for reader, _ in model.readers.get(t, ())]
+        return before, after
 
     def read_raw_names(self) -> None:
         found: list[dict[int, Piece]] = []
@@ -129,9 +147,8 @@ class Naming:
 
     def _neighbours(self, op: Op, previous: Path) -> list[Path]:
         """The modules that an op takes its input from and gives its result to. One that only moves data picks one."""
-        model, modules = self._model, self.modules
-        before = [model.producers[t].id for t in op.inputs if t is not None and t in model.producers]
-        after = [reader.id for t in op.outputs if t is not None for reader, _ in model.readers.get(t, ())]
+        modules = self.modules
+        before, after = self._adjacent(op)
         sources = [modules[other] for other in before if other in modules]
         readers = [modules[other] for other in after if other in modules]
         both = ([previous] if previous in sources else sources[:1]) + readers[:1]

@@ -142,7 +142,7 @@ def _without_only_children(paths: dict[Path, Path]) -> dict[Path, Path]:
 
     def says_something(path: Path, depth: int) -> bool:
         is_inner = depth > 0 and contents[path[: depth + 1]] != {None}
-        return not is_inner or len(contents[path[:depth]]) > 1 or _BLOCK.match(path[depth]) is not None
+        return not is_inner or len(contents[path[:depth]]) > 1 or any(map(_BLOCK.match, path[: depth + 1]))
 
     return {
         scope: tuple(part for depth, part in enumerate(path) if says_something(path, depth))
