@@ -15,7 +15,7 @@ from sparsescope.solvers.problem import Solution
 from sparsescope.sparse.layout import Array, Shape
 
 # Sparse kernels get -128 wrong, and the int8 format rules it out.
-_RANGES = {DType.INT8: (-127, 127), DType.INT4: (-8, 7), DType.INT16: (-32767, 32767)}
+STEP_RANGES = {DType.INT8: (-127, 127), DType.INT4: (-8, 7), DType.INT16: (-32767, 32767)}
 _FITTED_RANKS = {"FULLY_CONNECTED": 2, "CONV_2D": 4, "DEPTHWISE_CONV_2D": 4}
 # H has this many cells squared.
 _MOST_INPUTS = 8192
@@ -75,7 +75,7 @@ class Layer:
             return None
         dtype = DType.INT8 if weight.is_mislabelled_int8 else tensor.dtype
         if self._takes_new_scales:
-            return Grid(*_RANGES[dtype], per_output=tensor.scale_count > 1)
+            return Grid(*STEP_RANGES[dtype], per_output=tensor.scale_count > 1)
         numbers = weight.numbers()
         assert numbers.scale is not None
         lowest = -(1 << dtype.bits - 1) if dtype.label.startswith("int") else 0
@@ -88,7 +88,7 @@ class Layer:
     def _takes_new_scales(self) -> bool:
         """Other forms keep their scales and zero points, as do integer weights whose bias cannot change with them."""
         weight, tensor = self.weight, self.weight.tensor
-        is_symmetric = weight.is_mislabelled_int8 or (tensor.dtype in _RANGES and not tensor.has_zero_point)
+        is_symmetric = weight.is_mislabelled_int8 or (tensor.dtype in STEP_RANGES and not tensor.has_zero_point)
         is_per_output = tensor.quantization is not None and tensor.quantization.axis == self.arrangement.output_axis
         slots = kind_of(self.op).filter
         assert slots is not None
@@ -131,7 +131,7 @@ class Layer:
         """An integer bias counts steps of the products, so a row of tiny weights may need a coarser scale."""
         if self.bias is None or not self.bias.tensor.dtype.is_integer:
             return steps, scales.astype(np.float32)
-        least = np.abs(bias)[..., None] / (self.data.step[0] * _LARGEST_BIAS_STEPS)
+        least = finest_scales(bias, self.data)[..., None]
         wider = np.maximum(scales, least if self.weight.tensor.scale_count > 1 else least.max()).astype(np.float32)
         return np.rint(steps * (scales / wider)), wider
 
@@ -144,10 +144,20 @@ class Layer:
         tensor = self.bias.tensor
         if not tensor.dtype.is_integer:
             return tensor.with_values(real.astype(tensor.dtype.numpy).reshape(tensor.shape), tensor.layout)
-        assert weights.quantization is not None and weights.quantization.scale is not None
-        steps, bounds = np.float32(self.data.step[0]) * weights.quantization.scale, np.iinfo(tensor.dtype.numpy)
-        values = np.clip(np.rint(real / steps.astype(np.float64)), bounds.min, bounds.max).astype(tensor.dtype.numpy)
-        return replace(tensor, quantization=quantization(steps)).with_values(values.reshape(tensor.shape))
+        return integer_bias(tensor, real, self.data, weights)
+
+
+def finest_scales(bias: Array, data: Tensor) -> Array:
+    """For each output, the smallest scale of its weights at which an int32 still holds its real bias."""
+    return np.asarray(np.abs(bias) / (data.step[0] * _LARGEST_BIAS_STEPS))
+
+
+def integer_bias(tensor: Tensor, real: Array, data: Tensor, weights: Tensor) -> Tensor:
+    """The tensor holding a real bias in steps of the layer's products."""
+    assert weights.quantization is not None and weights.quantization.scale is not None
+    steps, bounds = np.float32(data.step[0]) * weights.quantization.scale, np.iinfo(tensor.dtype.numpy)
+    values = np.clip(np.rint(real / steps.astype(np.float64)), bounds.min, bounds.max).astype(tensor.dtype.numpy)
+    return replace(tensor, quantization=quantization(steps)).with_values(values.reshape(tensor.shape))
 
 
 def layer_of(model: Model, op: Op) -> Layer | None:

@@ -65,11 +65,13 @@ class Edit:
         *,
         options: Options | None = None,
         after: bool = False,
+        first: bool = False,
     ) -> None:
-        """An op of one output, just before (or after) an op of the model."""
+        """An op of one output, just before (or after) an op of the model, and last (or first) of those added there."""
         op = Op(next(self._ids), kind, tuple(source.id for source in sources), (result.id,), options)
         self._ops[op.id] = op
-        (self._after if after else self._before)[beside.id].append(op.id)
+        added = (self._after if after else self._before)[beside.id]
+        added.insert(0 if first else len(added), op.id)
 
     def remove(self, item: Op | Tensor) -> None:
         self._removed.add(item.id)

@@ -6,6 +6,7 @@ from sparsescope.passes.densify import Densify
 from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.prune import Prune
+from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.registry import PASSES, parse_pass, spec_of
 from sparsescope.passes.shuffle import Shuffle
 from sparsescope.passes.sparse_encode import SparseEncode
@@ -24,6 +25,7 @@ __all__ = [
     "Outcome",
     "Pass",
     "Prune",
+    "Quantize",
     "Record",
     "Shuffle",
     "SparseEncode",

@@ -12,6 +12,7 @@ from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.prune import Prune
+from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.shuffle import Shuffle
 from sparsescope.passes.sparse_encode import SparseEncode
 from sparsescope.passes.split_state import SplitState
@@ -31,6 +32,7 @@ _ALL: tuple[type[Pass], ...] = (
     Unshuffle,
     Prune,
     Strip,
+    Quantize,
 )
 PASSES = {pass_type.name: pass_type for pass_type in _ALL}
 

@@ -11,6 +11,7 @@ from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Elementwise, Keeps, Routed, mixing
+from sparsescope.model.kinds.scaling import CLAMPED, FREE, SAME, fixed
 from sparsescope.model.kinds.shaped import (
     FoldRule,
     ShapedOp,
@@ -131,24 +132,33 @@ _EXTREME = highest(by_type(int8=2, int16=4), _if_broadcast_past_4d(3))
 _SELECT = highest(*(by_rank({5: 3}, slot) for slot in range(3)))
 
 RECORDS = (
-    _activation("RELU", since("1.5 2.1 2.5"), version=by_type(int8=2, uint8=2, int16=3), passage=_clamp(0, np.inf)),
-    _activation("RELU6", since("1.5 1.14 2.5"), version=_INT8_INT16, passage=_clamp(0, 6)),
+    _activation(
+        "RELU", since("1.5 2.1 2.5"), version=by_type(int8=2, uint8=2, int16=3), passage=_clamp(0, np.inf), int8=CLAMPED
+    ),
+    _activation("RELU6", since("1.5 1.14 2.5"), version=_INT8_INT16, passage=_clamp(0, 6), int8=CLAMPED),
     _activation("RELU_N1_TO_1", since("1.5"), version=first_version, passage=_clamp(-1, 1)),
     _activation("RELU_0_TO_1", since("2.10"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
-    _activation("LEAKY_RELU", since("1.13.1 2.3"), version=by_type(int16=2), passage=_KEEPS_ZERO),
-    _activation("PRELU", since("1.8"), operands=("input", "alpha"), version=first_version, shape=_broadcast_shape),
-    _activation("ELU", since("1.14"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
-    _activation("GELU", since("2.9 2.9 2.23"), version=by_type(int8=2, uint8=2, float16=3), passage=_KEEPS_ZERO),
-    _activation("HARD_SWISH", since("1.15"), version=first_version, passage=_KEEPS_FLOAT_ZERO),
-    _activation("LOGISTIC", since("1.14 1.14 2.3"), version=_INT8_INT16),
-    _activation("TANH", since("1.14 1.14 2.3"), version=_INT8_INT16, passage=_KEEPS_FLOAT_ZERO),
+    _activation("LEAKY_RELU", since("1.13.1 2.3"), version=by_type(int16=2), passage=_KEEPS_ZERO, int8=FREE),
+    _activation(
+        "PRELU", since("1.8"), operands=("input", "alpha"), version=first_version, shape=_broadcast_shape, int8=FREE
+    ),
+    _activation("ELU", since("1.14"), version=first_version, passage=_KEEPS_FLOAT_ZERO, int8=FREE),
+    _activation(
+        "GELU", since("2.9 2.9 2.23"), version=by_type(int8=2, uint8=2, float16=3), passage=_KEEPS_ZERO, int8=FREE
+    ),
+    _activation("HARD_SWISH", since("1.15"), version=first_version, passage=_KEEPS_FLOAT_ZERO, int8=FREE),
+    _activation("LOGISTIC", since("1.14 1.14 2.3"), version=_INT8_INT16, int8=fixed(256, -128)),
+    _activation("TANH", since("1.14 1.14 2.3"), version=_INT8_INT16, passage=_KEEPS_FLOAT_ZERO, int8=fixed(128, 0)),
     _activation(
         "SOFTMAX",
         since("1.5 1.14 2.3 2.23"),
         version=by_type(int8=2, int16=3, float16=4),
         passage=Routed(routes=mixing(-1), gives_shares=True),
+        int8=fixed(256, -128),
     ),
-    _activation("LOG_SOFTMAX", since("1.14 1.14"), version=_INT8, passage=Routed(routes=mixing(-1))),
+    _activation(
+        "LOG_SOFTMAX", since("1.14 1.14"), version=_INT8, passage=Routed(routes=mixing(-1)), int8=fixed(16, 127)
+    ),
     _unary("ABS", since("1.13 2.4 2.5 2.6 2.12"), version=_ABS, fold=_by(np.abs, 1), passage=_KEEPS_FLOAT_ZERO),
     _unary("NEG", since("1.9"), fold=_by(np.negative, 1), passage=_KEEPS_FLOAT_ZERO),
     _unary("SIGN", since("2.11 2.12"), version=by_type(int32=2), fold=_by(np.sign, 1)),
@@ -167,10 +177,15 @@ RECORDS = (
     *(_unary(name, since("2.5")) for name in ("REAL", "IMAG", "COMPLEX_ABS")),
     _unary("ADD_N", since("1.14"), operands=()),
     _unary("ROPE", operands=("input", "sines", "cosines"), passage=None),
-    _binary("ADD", since("1.5 1.14 2.4 2.6 2.13 2.23"), version=_ADD, fold=_by(np.add), passage=_SUM),
-    _binary("SUB", since("1.6 1.14 2.3 2.4 2.4"), version=_SUB, fold=_by(np.subtract), passage=_DIFFERENCE),
+    _binary("ADD", since("1.5 1.14 2.4 2.6 2.13 2.23"), version=_ADD, fold=_by(np.add), passage=_SUM, int8=FREE),
+    _binary("SUB", since("1.6 1.14 2.3 2.4 2.4"), version=_SUB, fold=_by(np.subtract), passage=_DIFFERENCE, int8=FREE),
     _binary(
-        "MUL", since("1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23"), version=_MUL, fold=_by(np.multiply), passage=_PRODUCT
+        "MUL",
+        since("1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23"),
+        version=_MUL,
+        fold=_by(np.multiply),
+        passage=_PRODUCT,
+        int8=FREE,
     ),
     _binary("DIV", since("1.6 2.3"), version=_if_broadcast_past_4d(2), fold=_dividing(_divide_toward_zero, np.divide)),
     _binary(
@@ -180,8 +195,8 @@ RECORDS = (
         fold=_dividing(np.floor_divide, _floor_of_quotient),
     ),
     _binary("FLOOR_MOD", since("1.13 2.13"), version=_INTEGER, fold=_dividing(np.mod, np.mod)),
-    _binary("MAXIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME, fold=_by(np.maximum)),
-    _binary("MINIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME, fold=_by(np.minimum)),
+    _binary("MAXIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME, fold=_by(np.maximum), int8=SAME),
+    _binary("MINIMUM", since("1.14 1.14 2.3 2.3"), version=_EXTREME, fold=_by(np.minimum), int8=SAME),
     _binary("SQUARED_DIFFERENCE", since("1.13.1 2.5"), version=_INT8),
     _binary("POW", since("1.10")),
     _binary("ATAN2", since("2.10")),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sparsescope.model.graph import Op
 from sparsescope.model.kinds.passage import Passage
+from sparsescope.model.kinds.scaling import Scaling
 from sparsescope.model.kinds.shaped import CountRule, FoldRule, ShapeRule
 from sparsescope.model.kinds.versions import Release, VersionRule
 
@@ -60,6 +61,8 @@ class OpKind:
     # Whether it folds from the shape of its input, so that the values need not be known.
     folds_from_shape: bool = False
     multiply_adds: CountRule | None = None
+    # How its scales are tied when it computes in int8. An op with no rule is left in float.
+    int8: Scaling | None = None
     passage: Passage | None = None
 
     def operand_name(self, slot: int) -> str | None:

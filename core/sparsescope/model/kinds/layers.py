@@ -7,6 +7,7 @@ from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, Filter, OpKind
 from sparsescope.model.kinds.passage import Count, Filtered, MatrixProduct, extents_in
+from sparsescope.model.kinds.scaling import FREE
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SizedOp,
@@ -179,6 +180,7 @@ RECORDS = (
         shape=_fully_connected_shape,
         multiply_adds=_taps_per_result,
         passage=Filtered(reads_rows=True),
+        int8=FREE,
     ),
     _layer(
         "CONV_2D",
@@ -188,6 +190,7 @@ RECORDS = (
         shape=_conv_shape,
         multiply_adds=_taps_per_result,
         passage=Filtered(pads=_pads),
+        int8=FREE,
     ),
     _layer(
         "DEPTHWISE_CONV_2D",
@@ -198,6 +201,7 @@ RECORDS = (
         shape=_depthwise_shape,
         multiply_adds=_taps_per_result,
         passage=Filtered(pads=_pads, counts=_multiplier_counts),
+        int8=FREE,
     ),
     _layer(
         "CONV_3D",
@@ -216,6 +220,7 @@ RECORDS = (
         shape=given_by(0),
         multiply_adds=_taps_per_input,
         passage=Filtered(pads=lambda op: True, counts=lambda op: extents_in(0, op, op.ints(0, 4))),
+        int8=FREE,
     ),
     _layer(
         "CONV_3D_TRANSPOSE",
@@ -232,6 +237,7 @@ RECORDS = (
         shape=_matmul_shape,
         multiply_adds=_matmul_multiply_adds,
         passage=MatrixProduct(transposed_by=("adj_x", "adj_y")),
+        int8=FREE,
     ),
     _layer("BCQ_FULLY_CONNECTED", operands=("input", "scales", "bits", "bias", "clusters")),
     _layer("ATTENTION", operands=("input",), shape=like_input),

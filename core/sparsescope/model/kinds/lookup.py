@@ -8,6 +8,7 @@ import numpy as np
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Route, Run, copied
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -104,6 +105,7 @@ RECORDS = (
         shape=_gather_shape,
         fold=_gather_values,
         passage=copied(_gather_routes),
+        int8=SAME,
     ),
     _shape_op(
         "GATHER_ND",

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Measured
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -59,7 +60,12 @@ _math = partial(OpKind, family=Family.MATH)
 
 RECORDS = (
     _of_shape(
-        "SHAPE", since("1.10"), shape=lambda op: [(len(op.shape(0)),)], fold=lambda op: op.shape(0), passage=Measured()
+        "SHAPE",
+        since("1.10"),
+        shape=lambda op: [(len(op.shape(0)),)],
+        fold=lambda op: op.shape(0),
+        passage=Measured(),
+        int8=SAME,
     ),
     _of_shape("RANK", since("1.14"), shape=lambda op: [()], fold=lambda op: len(op.shape(0))),
     _of_shape("ZEROS_LIKE", since("1.12"), shape=like_input, fold=lambda op: np.zeros(op.result_shape())),

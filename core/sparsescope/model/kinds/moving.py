@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Count, Keeps, Route, Routed, Run, Source, copied
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -105,6 +106,7 @@ RECORDS = (
         shape=lambda op: [_joined(op.shapes(), op.option("axis", 0))],
         fold=_concatenation_values,
         passage=Routed(routes=_concatenation_routes, keeps=Keeps.VALUE, keeps_quantized=Keeps.ZERO),
+        int8=SAME,
     ),
     _shape_op(
         "PACK",
@@ -113,6 +115,7 @@ RECORDS = (
         shape=_pack_shape,
         fold=lambda op: np.stack(op.values(), op.option("axis", 0)),
         passage=copied(_pack_routes),
+        int8=SAME,
     ),
     _pad(
         "PAD",
@@ -120,6 +123,7 @@ RECORDS = (
         version=_PAD,
         fold=_padded_values,
         passage=copied(_padded_routes, _padding_counts, filler=0),
+        int8=SAME,
     ),
     _pad(
         "PADV2",
@@ -127,8 +131,9 @@ RECORDS = (
         version=_PAD,
         fold=_padded_values,
         passage=copied(_padded_routes, _padding_counts, filler=np.nan),
+        int8=SAME,
     ),
-    _pad("MIRROR_PAD", since("1.13.1 2.3 2.12"), version=by_type(int8=2, int16=3)),
+    _pad("MIRROR_PAD", since("1.13.1 2.3 2.12"), version=by_type(int8=2, int16=3), int8=SAME),
     _shape_op("DILATE", since("2.15"), operands=("input", "dilations", "value"), shape=_dilated_shape),
     _shape_op(
         "DYNAMIC_UPDATE_SLICE",

@@ -10,6 +10,7 @@ from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Keeps, Route, Routed, all_but
+from sparsescope.model.kinds.scaling import FREE, SAME
 from sparsescope.model.kinds.shaped import (
     FoldRule,
     ShapedOp,
@@ -99,25 +100,36 @@ _AMONG_VALUES = Routed(routes=_reduced_routes, keeps=Keeps.VALUE)
 _INT8_INT16 = by_type(int8=2, int16=3)
 
 RECORDS = (
-    _reduction("MEAN", since("1.6 1.14 2.4"), version=_INT8_INT16, passage=_AMONG_VALUES),
+    _reduction("MEAN", since("1.6 1.14 2.4"), version=_INT8_INT16, passage=_AMONG_VALUES, int8=FREE),
     _reduction(
         "SUM",
         since("1.10 1.15"),
         version=by_type(int8=2),
         fold=_reduced_by(np.sum),
         passage=Routed(routes=_reduced_routes, keeps=Keeps.ZERO),
+        int8=FREE,
     ),
     _reduction("REDUCE_PROD", since("1.11 2.6"), version=by_type(int8=2, int16=2), fold=_reduced_by(np.prod)),
     _reduction(
-        "REDUCE_MAX", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.max), passage=_AMONG_VALUES
+        "REDUCE_MAX",
+        since("1.11 1.14 2.5"),
+        version=_INT8_INT16,
+        fold=_reduced_by(np.max),
+        passage=_AMONG_VALUES,
+        int8=SAME,
     ),
     _reduction(
-        "REDUCE_MIN", since("1.11 1.14 2.5"), version=_INT8_INT16, fold=_reduced_by(np.min), passage=_AMONG_VALUES
+        "REDUCE_MIN",
+        since("1.11 1.14 2.5"),
+        version=_INT8_INT16,
+        fold=_reduced_by(np.min),
+        passage=_AMONG_VALUES,
+        int8=SAME,
     ),
     _reduction("REDUCE_ANY", since("1.11"), fold=_reduced_by(np.any), passage=Routed(routes=_reduced_routes)),
     _reduction("REDUCE_ALL", since("2.6"), fold=_reduced_by(np.all), passage=Routed(routes=_reduced_routes)),
-    _reduction("ARG_MAX", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape),
-    _reduction("ARG_MIN", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape),
+    _reduction("ARG_MAX", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape, int8=SAME),
+    _reduction("ARG_MIN", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape, int8=SAME),
     _segments("SEGMENT_SUM", since("2.2"), shape=_segment_sum_shape),
     *(_segments(f"UNSORTED_SEGMENT_{name}", since("2.10")) for name in ("SUM", "PROD", "MAX")),
     _segments("UNSORTED_SEGMENT_MIN", since("2.11")),

@@ -8,6 +8,7 @@ import numpy as np
 from sparsescope.model.dtypes import DType
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Count, Regrouped, Repeat, Route, Run, Source, all_but, copied, extents_in
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -129,6 +130,7 @@ RECORDS = (
         shape=_reshaped_shape,
         fold=same_values,
         passage=Regrouped(counts=_reshape_counts),
+        int8=SAME,
     ),
     _shape_op(
         "SQUEEZE",
@@ -138,6 +140,7 @@ RECORDS = (
         shape=_squeezed_shape,
         fold=same_values,
         passage=Regrouped(drops_ones=lambda op: not op.option("squeeze_dims")),
+        int8=SAME,
     ),
     _shape_op(
         "EXPAND_DIMS",
@@ -147,6 +150,7 @@ RECORDS = (
         shape=_expanded_shape,
         fold=same_values,
         passage=Regrouped(),
+        int8=SAME,
     ),
     _shape_op(
         "TRANSPOSE",
@@ -156,6 +160,7 @@ RECORDS = (
         shape=_transposed_shape,
         fold=lambda op: op.value(0).transpose(op.ints(1)),
         passage=copied(_transposed_routes),
+        int8=SAME,
     ),
     _shape_op(
         "REVERSE_V2",
@@ -175,6 +180,7 @@ RECORDS = (
         shape=_tiled_shape,
         fold=lambda op: np.tile(op.value(0), op.ints(1)),
         passage=copied(_tiled_routes, _tile_counts),
+        int8=SAME,
     ),
     _shape_op(
         "BROADCAST_TO",
@@ -184,5 +190,6 @@ RECORDS = (
         shape=_broadcast_to_shape,
         fold=lambda op: np.broadcast_to(op.value(0), op.result_shape()),
         passage=copied(_broadcast_routes, lambda op: extents_in(1, op, op.ints(1))),
+        int8=SAME,
     ),
 )

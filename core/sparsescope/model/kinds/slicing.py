@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Count, Route, Run, Source, copied, extents_in
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -213,6 +214,7 @@ RECORDS = (
         shape=_slice_shape,
         fold=_slice_values,
         passage=copied(_slice_routes, _slice_counts),
+        int8=SAME,
     ),
     _shape_op(
         "STRIDED_SLICE",
@@ -222,6 +224,7 @@ RECORDS = (
         shape=_strided_shape,
         fold=_strided_values,
         passage=copied(_strided_routes, _strided_counts),
+        int8=SAME,
     ),
     _shape_op(
         "SPLIT",
@@ -231,6 +234,7 @@ RECORDS = (
         shape=_split_shapes,
         fold=lambda op: np.split(op.value(1), len(op.op.outputs), op.number(0)),
         passage=copied(_split_routes, has_equal_results=True),
+        int8=SAME,
     ),
     _shape_op(
         "SPLIT_V",
@@ -240,6 +244,7 @@ RECORDS = (
         shape=_uneven_split_shapes,
         fold=_uneven_split_values,
         passage=copied(lambda op: _part_routes(op, 0, *_split_sizes(op)), _uneven_split_counts),
+        int8=SAME,
     ),
     _shape_op(
         "UNPACK",
@@ -249,5 +254,6 @@ RECORDS = (
         shape=_unpack_shapes,
         fold=lambda op: list(np.moveaxis(op.value(0), op.option("axis", 0), 0)),
         passage=copied(_unpack_routes),
+        int8=SAME,
     ),
 )

@@ -6,6 +6,7 @@ from functools import partial
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
 from sparsescope.model.kinds.passage import Routed, copied, mixing
+from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
     SomeShapes,
@@ -72,20 +73,34 @@ _BILINEAR = highest(by_type(int8=2, int16=4), by_option(half_pixel_centers=3))
 _NEAREST = highest(by_type(int8=2, int16=4), by_option(half_pixel_centers=3, align_corners=3))
 
 RECORDS = (
-    _resize("RESIZE_BILINEAR", since("1.7 1.14 2.2 2.5"), version=_BILINEAR, passage=Routed(routes=mixing(0, 1, 2))),
-    _resize("RESIZE_NEAREST_NEIGHBOR", since("1.13.1 1.14 2.3 2.4"), version=_NEAREST, passage=copied(mixing(0, 1, 2))),
-    _depth("SPACE_TO_DEPTH", since("1.5 1.14"), shape=_space_to_depth_shape),
-    _depth("DEPTH_TO_SPACE", since("2.1 2.5"), shape=_depth_to_space_shape),
+    _resize(
+        "RESIZE_BILINEAR",
+        since("1.7 1.14 2.2 2.5"),
+        version=_BILINEAR,
+        passage=Routed(routes=mixing(0, 1, 2)),
+        int8=SAME,
+    ),
+    _resize(
+        "RESIZE_NEAREST_NEIGHBOR",
+        since("1.13.1 1.14 2.3 2.4"),
+        version=_NEAREST,
+        passage=copied(mixing(0, 1, 2)),
+        int8=SAME,
+    ),
+    _depth("SPACE_TO_DEPTH", since("1.5 1.14"), shape=_space_to_depth_shape, int8=SAME),
+    _depth("DEPTH_TO_SPACE", since("2.1 2.5"), shape=_depth_to_space_shape, int8=SAME),
     _batch(
         "SPACE_TO_BATCH_ND",
         since("1.6 1.14 2.3 2.12"),
         operands=("input", "block", "paddings"),
         shape=_space_to_batch_shape,
+        int8=SAME,
     ),
     _batch(
         "BATCH_TO_SPACE_ND",
         since("1.6 1.14 2.3 2.12"),
         operands=("input", "block", "crops"),
         shape=_batch_to_space_shape,
+        int8=SAME,
     ),
 )
