@@ -58,14 +58,14 @@ def sweeps(models: Models) -> None:
 
     def run(path: Path, data: Path | None) -> None:
         samples = sparsescope.Samples.load(data) if data else None
-        sweep(sparsescope.run_pipeline(sparsescope.read(path)), Prune(), samples)
+        sweep(sparsescope.run_pipeline(sparsescope.read(path)), Prune(fit=False), samples)
 
     def rows() -> Iterator[list[object]]:
         for name, case in cases.items():
             runs = [_seconds(partial(run, *case)) for _ in range(RUNS)]
             yield [name, *map(statistics.median, zip(*runs, strict=True))]
 
-    print_table("A prune sweep, seconds", ("Model", "Processor", "Wall"), rows())
+    print_table("A prune sweep with fit=false, seconds", ("Model", "Processor", "Wall"), rows())
 
 
 def statistics_memory(models: Models) -> None:

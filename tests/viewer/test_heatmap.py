@@ -176,3 +176,16 @@ def test_an_unreadable_tensor_says_so_and_the_rest_is_shown(user):
     assert user.heat.canvas.figures
     user.click_node("FullyConnected")
     assert "needs 25,344 bytes" in user.heat.canvas.message
+
+
+def test_values_in_a_diff_show_the_size_of_each_change(user):
+    weights = np.ones((16, 32), np.float32)
+    weights[2, 4:8] = 0.1, -0.1, 0.02, 0.1
+    net = nets.Net()
+    user.open(net.model(net.fc(net.data((1, 32)), weights)))
+    user.add_pass("prune")
+    user.view("Diff")
+    user.click(user.heat.modes.buttons["Values"])
+    assert user.heat.canvas.figures[0].mode is Mode.CHANGE
+    fell, rose, hardly_fell = (colour(user, 2, column) for column in (4, 5, 6))
+    assert fell.blue() > fell.red() and rose.red() > rose.blue() and hardly_fell.red() > fell.red()
