@@ -12,10 +12,10 @@ from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
 from benchmarks.models import Models
 from benchmarks.timing import print_table, seconds_of
 from sparsescope.passes import SparseEncode
-from sparsescope_viewer.application import start_qt
-from sparsescope_viewer.document import View
-from sparsescope_viewer.loading import Request, Selection
-from sparsescope_viewer.window import MainWindow
+from sparsescope_viewer.shell.application import start_qt
+from sparsescope_viewer.shell.window import MainWindow
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.state.scene import Selection, View
 
 
 class Session:
@@ -73,11 +73,11 @@ class Session:
         self.longest_stall = 0
         figures = [self.open(path), self.until_settled()]
         figures.append(self.until_settled(partial(space.graph.finder.field.setText, "kernel_1")))
-        figures.append(self.until_drawn(partial(document.add_pass, SparseEncode())))
+        figures.append(self.until_drawn(partial(document.pipeline.add_pass, SparseEncode())))
         figures.append(self.until_settled())
-        figures.append(self.until_drawn(partial(document.change_pass, 0, SparseEncode(strategy="converter"))))
+        figures.append(self.until_drawn(partial(document.pipeline.change_pass, 0, SparseEncode(strategy="converter"))))
         self.until_settled()
-        figures.append(self.until_drawn(partial(document.set_view, View.DIFF)))
+        figures.append(self.until_drawn(partial(document.display.set_view, View.DIFF)))
         for tabs in (space.left, space.right, space.results):
             for number in (*range(1, tabs.count()), 0):
                 self.until_settled(partial(tabs.setCurrentIndex, number))
@@ -105,11 +105,13 @@ def window(models: Models) -> None:
         for name, path in models.paths("4096x4096", "16384x16384", "16384x16384 int8").items():
             session.open(path)
             session.until_settled()
-            selection, times = document.selection, []
+            selection, times = document.display.selection, []
             for mode in heat.modes.buttons.values():
-                session.until_settled(partial(document.select, Selection()))
+                session.until_settled(partial(document.display.select, Selection()))
                 mode.click()
-                times.append(session.time(partial(document.select, selection), lambda: bool(heat.canvas.figures)))
+                times.append(
+                    session.time(partial(document.display.select, selection), lambda: bool(heat.canvas.figures))
+                )
             heat.modes.buttons["Zeros"].click()
             session.until_settled()
             heat.canvas.zoom_by(3)

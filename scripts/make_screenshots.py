@@ -11,10 +11,10 @@ from sparsescope.passes import parse_pass
 from sparsescope.sparse.layout import Block
 from sparsescope.targets import TARGETS
 from sparsescope_resources import EXAMPLES
-from sparsescope_viewer.application import start_qt
-from sparsescope_viewer.document import View
-from sparsescope_viewer.loading import Request
-from sparsescope_viewer.window import MainWindow
+from sparsescope_viewer.shell.application import start_qt
+from sparsescope_viewer.shell.window import MainWindow
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.state.scene import View
 
 ROOT = Path(__file__).resolve().parents[1]
 VISUAL_WAKE_WORDS = ROOT.parent / "shared" / "corpus" / "mlperf_vww_96_int8.tflite"
@@ -40,7 +40,7 @@ class Studio:
             tabs.setCurrentIndex(0)
         self.space.heat.modes.buttons["Zeros"].click()
         for spec in specs:
-            self.document.add_pass(parse_pass(spec))
+            self.document.pipeline.add_pass(parse_pass(spec))
         self.settle()
 
     def example(self, name: str, *specs: str, select: str | None = None) -> None:
@@ -58,7 +58,7 @@ class Studio:
         heat, graph, unfold = space.heat, space.graph.canvas, self.window.menus.actions["Unfold"].trigger
 
         def diff() -> None:
-            document.set_view(View.DIFF)
+            document.display.set_view(View.DIFF)
 
         def findings() -> None:
             space.left.setCurrentWidget(space.findings)
@@ -69,7 +69,7 @@ class Studio:
         self.shoot("welcome")
         self.example("digits")
         self.shoot("findings", findings)
-        zoom = (lambda: document.set_block(Block(4, 4)), lambda: heat.canvas.zoom_by(5))
+        zoom = (lambda: document.display.set_block(Block(4, 4)), lambda: heat.canvas.zoom_by(5))
         self.shoot("block-configs", lambda: space.left.setCurrentWidget(space.layers), *zoom)
         self.example("digits")
         self.shoot("optimized", lambda: self.window.commands.optimize("size"), cost)
@@ -79,20 +79,20 @@ class Studio:
         self.shoot("diff-decompose-hybrid", lambda: document.set_target(TARGETS["litert"]), diff, graph.fit)
         unfold()
         self.example("state", "split-state")
-        self.shoot("diff-split-state", lambda: document.set_view(View.SPLIT), graph.fit)
+        self.shoot("diff-split-state", lambda: document.display.set_view(View.SPLIT), graph.fit)
         self.example("shuffle", "shuffle:fix_batch=true")
         self.shoot("diff-shuffle", diff, graph.fit)
         self.example("digits", "prune:sparsity=0.8,block=1x4", select="dense_1/kernel")
         self.shoot("prune", diff)
         self.example("digits", "trim-channels", select="dense_3/kernel")
         dark = (lambda: self.window.set_theme("Dark"), heat.modes.buttons["Values"].click)
-        self.shoot("dark", *dark, lambda: document.set_view(View.SPLIT), graph.fit)
+        self.shoot("dark", *dark, lambda: document.display.set_view(View.SPLIT), graph.fit)
         self.window.set_theme("Light")
         if not VISUAL_WAKE_WORDS.exists():
             print(f"overview.png is left as it is, since {VISUAL_WAKE_WORDS.name} is absent", file=sys.stderr)
             return
         self.open(Request(VISUAL_WAKE_WORDS), "sparse-encode", select="model/conv2d_8/Conv2D")
-        self.shoot("overview", lambda: document.set_block(Block(1, 16)))
+        self.shoot("overview", lambda: document.display.set_block(Block(1, 16)))
 
 
 def main() -> None:

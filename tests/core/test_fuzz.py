@@ -27,7 +27,7 @@ from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
 from sparsescope.targets import LITERT, TARGETS
 from sparsescope_viewer.graph.diagram import build
-from sparsescope_viewer.loading import Scene, Side
+from sparsescope_viewer.state.scene import Scene, Side
 from tests import nets
 from tests.core.test_recipe import VERSION_1
 from tests.support import apply, to_bytes

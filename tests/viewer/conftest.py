@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QEvent, QSettings, QTimer
 from PySide6.QtWidgets import QApplication
 
-from sparsescope_viewer.window import MainWindow
+from sparsescope_viewer.shell.window import MainWindow
 from tests.viewer.user import User
 
 
@@ -26,6 +26,7 @@ def start(qtbot, tmp_path):
 
     def started():
         window = MainWindow(QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat))
+        window.figures.set_measuring(False)  # it takes a second for each model, and few tests need it
         windows.append(window)
         with qtbot.waitActive(window):
             window.show()

@@ -19,8 +19,9 @@ from PySide6.QtWidgets import QApplication, QComboBox, QLabel, QWidget
 
 from sparsescope.passes import Densify
 from sparsescope.progress import checkpoint
-from sparsescope_viewer import desktop, theme
-from sparsescope_viewer.loading import Request
+from sparsescope_viewer.shell import desktop
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.widgets import theme
 from tests import nets
 from tests.support import assert_close, saved, to_bytes
 from tests.viewer.user import wait_until
@@ -31,10 +32,10 @@ HOSTILE = "=<b>&x</b><img src=http://x/>/../\udcff"
 def test_a_bad_file_leaves_the_open_model_as_it_was(user):
     path = user.open(nets.mlp())
     (user.folder / "cut.tflite").write_bytes(path.read_bytes()[:500])
-    scene = user.document.scene
+    scene = user.document.display.scene
     user.open(user.folder / "cut.tflite")
     assert "cut short" in user.message
-    assert user.document.scene is scene
+    assert user.document.display.scene is scene
 
 
 def test_recent_files_layout_and_theme_are_remembered(start):
@@ -150,7 +151,7 @@ def test_a_file_that_changes_on_disk_reloads_with_the_pipeline(user):
     wait_until(lambda: "changed on disk" in user.message)
     user.click(user.window.banner.action)
     assert (user.specs, user.selected_name) == (["sparse-encode"], "w1")
-    assert nets.named(user.document.scene.after.model, "w3").is_sparse
+    assert nets.named(user.document.display.scene.after.model, "w3").is_sparse
 
 
 @pytest.mark.parametrize("fate", ["deleted", "changed"])
@@ -181,7 +182,7 @@ def endless_densify(monkeypatch):
 @pytest.mark.parametrize("then", ["cancel", "undo", "open another", "quit"])
 def test_work_in_progress_gives_way(user, endless_densify, then):
     user.open(nets.mlp())
-    user.document.add_pass(Densify())
+    user.document.pipeline.add_pass(Densify())
     wait_until(lambda: endless_densify.is_set() and user.window.cancel.isVisible())
     assert user.window.activity.text() == "Running densify"
     if then == "cancel":
@@ -206,8 +207,8 @@ def test_opening_and_closing_100_models_leaks_nothing(user):
     for number in range(100):
         user.document.open(Request(paths[number % 2]))
         user.settle()
-        buffers.append(weakref.ref(user.document.scene.before.model.origin.data))
-        user.document.add_pass(Densify())
+        buffers.append(weakref.ref(user.document.display.scene.before.model.origin.data))
+        user.document.pipeline.add_pass(Densify())
         user.space.left.setCurrentIndex(number % 3)
         user.space.right.setCurrentIndex(number % 4)
         user.settle()

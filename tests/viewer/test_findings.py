@@ -8,13 +8,13 @@ def test_advice_switches_to_the_target_that_gains_more(user):
     assert card.fix.text() == "Switch to litert-cpu"
     user.click(card.fix)
     assert (user.window.menus.target.currentText(), user.specs) == ("litert-cpu", ["sparse-encode"])
-    assert nets.named(user.document.scene.after.model, "w0").is_sparse
+    assert nets.named(user.document.display.scene.after.model, "w0").is_sparse
 
 
 def test_a_glob_that_matches_nothing_shows_its_error_and_keeps_the_step(user):
     user.open(nets.mlp())
     user.add_pass("prune")
-    user.document.change_pass(0, Prune(skip=("w11",)))
+    user.document.pipeline.change_pass(0, Prune(skip=("w11",)))
     user.settle()
     assert user.specs == ["prune:skip=w11"]
     assert "skip=w11 matches no tensor; the nearest names are w1" in user.document.preview.error

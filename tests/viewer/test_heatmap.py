@@ -49,7 +49,7 @@ def test_any_block_can_be_typed_and_a_bad_one_is_refused(user):
     assert user.heat.strip.buttons[-1].text() == "3x8"
     user.type(user.heat.block.lineEdit(), "big")
     assert "not a block config" in user.message
-    assert user.document.block == Block(3, 8)
+    assert user.document.display.block == Block(3, 8)
 
 
 def test_hover_gives_index_stored_and_real_value(user):
@@ -110,7 +110,7 @@ def test_thumbnails_mark_the_best_and_a_click_encodes_that_way(user):
         promised = buttons[name].thumbnail.config.stats.encoded_bytes
         user.click(buttons[name])
         assert user.specs == [f"sparse-encode:block={name},only=raw:w0"]
-        assert nets.named(user.document.scene.after.model, "w0").stored_bytes == promised
+        assert nets.named(user.document.display.scene.after.model, "w0").stored_bytes == promised
 
 
 @pytest.mark.parametrize(("kind", "options"), [("float", "block=1x4"), ("hybrid-pc", "block=1x16,hybrid=true")])
@@ -119,7 +119,7 @@ def test_the_kernel_of_the_cpu_target_is_one_click_away(user, kind, options):
     assert ("lossy" in user.heat.strip.switch.text()) == (kind != "float")
     user.click(user.heat.strip.switch)
     assert (user.document.target.name, user.specs) == ("litert-cpu", [f"sparse-encode:{options},only=raw:w0"])
-    assert nets.kinds(user.document.scene.after.model) == ["FULLY_CONNECTED"]
+    assert nets.kinds(user.document.display.scene.after.model) == ["FULLY_CONNECTED"]
     assert not user.heat.strip.switch.isVisible()
     user.press("Ctrl+Z")
     assert (user.document.target.name, user.specs) == ("litert", [])
@@ -152,7 +152,7 @@ def test_statistics_and_histogram(user):
 def test_the_chart_of_layers_selects_tensor_and_block(user):
     user.open(nets.mlp())
     user.cell(user.tab(user.space.layers).table, 2, 4)
-    assert (user.selected_name, user.document.block) == ("w2", Block(4, 1))
+    assert (user.selected_name, user.document.display.block) == ("w2", Block(4, 1))
 
 
 def test_the_table_sorts_and_filters(user):

@@ -55,7 +55,7 @@ def test_each_example_shows_its_pass_from_the_welcome_view(user):
         user.click(user.window.banner.action)
         user.await_check()
         assert user.specs == [example.suggestion]
-        assert user.document.scene.diff.ops
+        assert user.document.display.scene.diff.ops
         assert user.assessment.verification.status == "passed"
         user.will_answer("Discard")
         user.press("Ctrl+W")

@@ -13,7 +13,7 @@ FC = "FullyConnected"
 
 
 def after(user, name="w0"):
-    return nets.named(user.document.scene.after.model, name)
+    return nets.named(user.document.display.scene.after.model, name)
 
 
 def test_add_configure_reorder_switch_off_remove_undo_and_redo(user):
@@ -83,11 +83,11 @@ def test_view_and_selection_stay_put_when_the_pipeline_changes(user):
     user.press("Ctrl+U")
     user.cell(user.space.weights.table, 12)
     user.scroll(user.heat.canvas, 2)
-    selection, view = user.document.selection, user.heat.canvas.view
+    selection, view = user.document.display.selection, user.heat.canvas.view
     place = user.spot(user.graph.canvas.look.selected)
     user.add_pass("sparse-encode")
     assert "Densify" in user.titles()
-    assert (user.document.selection, user.heat.canvas.view) == (selection, view)
+    assert (user.document.display.selection, user.heat.canvas.view) == (selection, view)
     assert user.spot(user.graph.canvas.look.selected) == place
 
 
@@ -127,7 +127,7 @@ def test_findings_follow_the_target_and_mend_with_one_click(user):
     user.choose(user.window.menus.target, "micro")
     assert "1 error" in panel.summary.text()
     user.click(panel.cards[0], QPoint(30, 8))
-    assert user.document.selection.op == panel.cards[0].finding.ops[0]
+    assert user.document.display.selection.op == panel.cards[0].finding.ops[0]
     user.click(panel.cards[0].fix)
     assert user.specs == ["decompose-hybrid"]
     assert panel.summary.text() == "No errors on micro."
@@ -151,7 +151,7 @@ def test_the_prune_slider_previews_live_and_the_chart_sets_it(user):
     assert errors.series.ys[0] == 0 < errors.series.ys[-1]
     user.click(sizes, sizes.point(0.9, 0).toPoint())
     assert user.specs == ["prune:sparsity=0.9"]
-    assert count_zeros(user.document.shown.weight_of(user.document.selection)) == round(0.9 * 64 * 64)
+    assert count_zeros(user.document.display.shown.weight_of(user.document.display.selection)) == round(0.9 * 64 * 64)
 
 
 def test_optimize_builds_an_ordinary_pipeline(user):
@@ -171,7 +171,7 @@ def test_recipes_and_the_command_line_give_the_same_file(user, cli, qapp):
     user.type(user.space.options.editors["block"], "4x1")
     recipe = user.will_name(user.folder / "recipe.json")
     user.press("Ctrl+S")
-    assert Recipe.load(recipe) == user.document.recipe
+    assert Recipe.load(recipe) == user.document.pipeline.recipe
     user.click(user.space.steps.remove)
     user.will_name(recipe)
     user.press("Ctrl+L")
@@ -186,7 +186,7 @@ def test_inputs_that_do_not_fit_say_what_is_expected(user):
     np.savez(user.will_name(user.folder / "x.npz"), x=np.ones((3, 5), np.float32))
     user.press("Ctrl+I")
     assert "x expects 1×64" in user.message
-    assert user.document.samples is None
+    assert user.document.data.samples is None
 
 
 def test_a_second_file_is_compared_in_the_diff_view(user):
@@ -197,7 +197,7 @@ def test_a_second_file_is_compared_in_the_diff_view(user):
     assert [user.graph.graph.diagram.nodes[user.node(FC, n)].change for n in range(3)] == [None, "changed", None]
     assert "op 1 (FULLY_CONNECTED) is the first" in user.tab(user.space.check).view.toPlainText()
     user.menu("File", "Close comparison")
-    assert not user.document.scene.diff.ops
+    assert not user.document.display.scene.diff.ops
 
 
 def test_a_new_model_does_not_show_the_check_of_the_last(user):

@@ -49,8 +49,8 @@ class User:
 
     @property
     def selected_name(self):
-        tensor = self.document.selection.tensor
-        return self.document.side_with(tensor).model.tensors[tensor].name
+        tensor = self.document.display.selection.tensor
+        return self.document.display.side_with(tensor).model.tensors[tensor].name
 
     # Hands
 

@@ -37,7 +37,7 @@ def _open_window(arguments: Namespace) -> int:
 
         stand_by("fast_sugiyama", "sparsescope_viewer.graph.sugiyama")
     try:
-        from sparsescope_viewer.application import run
+        from sparsescope_viewer.shell.application import run
     except ImportError as error:
         raise SparsescopeError(why_qt_failed(str(error))) from error
     return run(arguments)

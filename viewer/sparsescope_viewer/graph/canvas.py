@@ -16,9 +16,9 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from sparsescope_viewer import theme
 from sparsescope_viewer.graph.geometry import Geometry
 from sparsescope_viewer.graph.painter import GraphPainter, Look, row_rects
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import tip
 
 ZOOM_STEP = 1.25

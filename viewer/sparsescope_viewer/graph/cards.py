@@ -8,7 +8,7 @@ from sparsescope.model import Op, Tensor, ops
 from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.text import dims, percent, shorten
-from sparsescope_viewer.loading import Side
+from sparsescope_viewer.state.scene import Side
 
 _MOST_ROWS = 5
 _SHOWN_VALUES = 4

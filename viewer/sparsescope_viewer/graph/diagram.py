@@ -13,7 +13,7 @@ from sparsescope_viewer.graph import layering
 from sparsescope_viewer.graph.cards import BADGE_HELP, Card, Row, op_card, terminal_card, title_of
 from sparsescope_viewer.graph.layering import Link
 from sparsescope_viewer.graph.sugiyama import Grid
-from sparsescope_viewer.loading import Scene, Side
+from sparsescope_viewer.state.scene import Scene, Side
 
 BEFORE, AFTER = 0, 1
 _MOST_STUB_ROWS = 3

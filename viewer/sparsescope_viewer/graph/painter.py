@@ -8,10 +8,10 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, 
 
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array
-from sparsescope_viewer import theme
 from sparsescope_viewer.graph.cards import Card, Row
 from sparsescope_viewer.graph.colouring import CHANGES, TERMINALS, Colouring
 from sparsescope_viewer.graph.geometry import BADGES, BAR, HEADER, LABEL_HEIGHT, LABEL_WIDTH, ROW, STEM, WIDTH, Geometry
+from sparsescope_viewer.widgets import theme
 
 # Zoom levels from which cards, and then just titles, are drawn; and how many of each fit in a frame's time.
 _CARD_ZOOM, _TITLE_ZOOM = 0.5, 0.24

@@ -11,9 +11,6 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QWidget
 
 from sparsescope.model import ops
-from sparsescope_viewer import theme
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.document import Document, View
 from sparsescope_viewer.graph import diagram as diagrams
 from sparsescope_viewer.graph.canvas import Camera, GraphCanvas
 from sparsescope_viewer.graph.colouring import FAMILY, METRICS, colouring
@@ -21,10 +18,13 @@ from sparsescope_viewer.graph.diagram import AFTER, BEFORE
 from sparsescope_viewer.graph.geometry import Geometry, place
 from sparsescope_viewer.graph.navigation import Breadcrumbs, FindBox, Matches, find_matches
 from sparsescope_viewer.graph.painter import GraphPainter, Look
-from sparsescope_viewer.loading import Selection
-from sparsescope_viewer.pictures import save_picture
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.scene import Selection, View
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, combo, label, row
 from sparsescope_viewer.widgets.legend import Legend
+from sparsescope_viewer.widgets.pictures import save_picture
 
 
 class GraphPanel(QWidget):
@@ -61,10 +61,10 @@ class GraphPanel(QWidget):
         self.finder.stepped.connect(self.step_to_match)
         self.colour_by.currentIndexChanged.connect(self._recolour)
         document.opened.connect(self._reset)
-        document.scene_changed.connect(self._rebuild)
-        document.view_changed.connect(self._recolour)
-        document.view_changed.connect(self._find)
-        document.selection_changed.connect(self._follow_selection)
+        document.display.scene_changed.connect(self._rebuild)
+        document.display.view_changed.connect(self._recolour)
+        document.display.view_changed.connect(self._find)
+        document.display.selection_changed.connect(self._follow_selection)
         document.tasks.cancelled.connect(self._note_cancelled)
         assessment.findings_changed.connect(self._mark_findings)
 
@@ -110,7 +110,7 @@ class GraphPanel(QWidget):
             self._recolour()
 
     def _rebuild(self) -> None:
-        scene = self._document.scene
+        scene = self._document.display.scene
         if scene is None:
             return
         if max(self.trail) >= max(len(scene.before.model.subgraphs), len(scene.after.model.subgraphs)):
@@ -123,7 +123,7 @@ class GraphPanel(QWidget):
         def work() -> Geometry:
             return place(diagrams.build(scene, subgraph, is_folded=is_folded), is_vertical=is_vertical)
 
-        self._document.tasks.start("layout", work, self._show, status="Laying out the graph")
+        self._document.tasks.start("layout", work, self._show, status="Laying out the graph", is_urgent=True)
 
     def _show(self, graph: Geometry) -> None:
         anchor = None if self._starts_afresh else self._anchor(graph)
@@ -163,7 +163,7 @@ class GraphPanel(QWidget):
     # Looks
 
     def _recolour(self) -> None:
-        graph, view = self.graph, self._document.view
+        graph, view = self.graph, self._document.display.view
         is_split = view is View.SPLIT
         self.before_canvas.setVisible(is_split)
         self.before_canvas.caption, self.canvas.caption = "Before", self._caption()
@@ -181,13 +181,15 @@ class GraphPanel(QWidget):
 
     def _caption(self) -> str:
         document = self._document
-        if document.view is View.BEFORE:
-            return "Before" if document.recipe.passes or document.other else ""
+        if document.display.view is View.BEFORE:
+            return "Before" if document.pipeline.recipe.passes or document.other else ""
         if document.other:
             return document.other[0].name
-        if document.step is not None and any(step.enabled for step in document.recipe.steps[document.step + 1 :]):
-            return f"After step {document.step + 1} of {len(document.recipe.steps)}"
-        return "After" if document.view is View.SPLIT else ""
+        if document.pipeline.step is not None and any(
+            step.enabled for step in document.pipeline.recipe.steps[document.pipeline.step + 1 :]
+        ):
+            return f"After step {document.pipeline.step + 1} of {len(document.pipeline.recipe.steps)}"
+        return "After" if document.display.view is View.SPLIT else ""
 
     def _mark_findings(self) -> None:
         if self.colour_by.currentText() == "Possible saving":
@@ -213,7 +215,7 @@ class GraphPanel(QWidget):
         }
         for canvas in (self.canvas, self.before_canvas):
             if look := canvas.look:
-                look.selected, look.selected_tensor = selected, self._document.selection.tensor
+                look.selected, look.selected_tensor = selected, self._document.display.selection.tensor
                 look.matches, look.traced = np.array(self.matches, int), traced
                 look.severities = severities if canvas is self.canvas else {}
                 canvas.update()
@@ -223,8 +225,8 @@ class GraphPanel(QWidget):
     def _selected_node(self) -> int | None:
         if self.graph is None:
             return None
-        places, (op, tensor) = self.graph.diagram.places, self._document.selection
-        side = self._document.side_with(op) if op is not None else None
+        places, (op, tensor) = self.graph.diagram.places, self._document.display.selection
+        side = self._document.display.side_with(op) if op is not None else None
         if side and op is not None and op not in places:  # folded into the op that it prepares weights for
             tensor = side.model.ops[op].output
             op = None if tensor is None else side.selecting_tensor(tensor).op
@@ -232,13 +234,13 @@ class GraphPanel(QWidget):
         return next((places[key] for key in keys if key in places), None)
 
     def _selected_subgraph(self) -> int | None:
-        item = next((item for item in self._document.selection if item is not None), None)
-        side = None if item is None else self._document.side_with(item)
+        item = next((item for item in self._document.display.selection if item is not None), None)
+        side = None if item is None else self._document.display.side_with(item)
         return side.model.places[item][0] if side and item is not None else None
 
     def _follow_selection(self) -> None:
         subgraph = self._selected_subgraph()
-        if self._document.is_selection_a_guess:
+        if self._document.display.is_selection_a_guess:
             pass  # the graph stays at its input
         elif subgraph is not None and subgraph != self.trail[-1]:
             self._reveals_selection = True
@@ -249,20 +251,20 @@ class GraphPanel(QWidget):
 
     def _pick(self, canvas: GraphCanvas, place: int | None, line: int | None) -> None:
         if place is None or self.graph is None or canvas.look is None:
-            self._document.select(Selection())
+            self._document.display.select(Selection())
             return
         node = self.graph.diagram.nodes[place]
         tensor = node.tensor if line is None else node.card_on(canvas.look.side).rows[line].tensor
         if tensor is None and node.op is not None:
-            self._document.select_op(node.op)
+            self._document.display.select_op(node.op)
         else:
-            self._document.select(Selection(node.op, node.tensor if tensor is None else tensor))
+            self._document.display.select(Selection(node.op, node.tensor if tensor is None else tensor))
 
     # Subgraphs
 
     def _enter(self, place: int, line: int) -> None:
         node = self.graph.diagram.nodes[place] if self.graph else None
-        side = self._document.side_with(node.op) if node and node.op is not None else None
+        side = self._document.display.side_with(node.op) if node and node.op is not None else None
         if node is None or node.op is None or side is None:
             return
         called = list(ops.called_subgraphs(side.model.ops[node.op]))
@@ -312,7 +314,7 @@ class GraphPanel(QWidget):
         selected = self._selected_node()
         is_at_end = not self.matches or selected == self.matches[-1 if step > 0 else 0]
         if is_at_end and self._elsewhere:
-            self._document.select_op(self._elsewhere[0 if step > 0 else -1])
+            self._document.display.select_op(self._elsewhere[0 if step > 0 else -1])
         if not self.matches or (is_at_end and self._elsewhere):
             return
         is_on_one = selected is not None and selected in self.matches

@@ -9,10 +9,10 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
-from sparsescope_viewer import theme
 from sparsescope_viewer.heat.figure import KEY_HEIGHT, LARGEST_CELL, Figure, Patch, paint_figure, paint_key, plot_area
-from sparsescope_viewer.pictures import save_picture
-from sparsescope_viewer.tasks import Tasks
+from sparsescope_viewer.state.tasks import Tasks
+from sparsescope_viewer.widgets import theme
+from sparsescope_viewer.widgets.pictures import save_picture
 
 _WHOLE = QRectF(0, 0, 1, 1)
 _ZOOM_STEP = 1.4

@@ -10,9 +10,9 @@ from PySide6.QtGui import QColor, QImage, QLinearGradient, QPainter, QPen
 
 from sparsescope.analysis.heatmap import CLASSES, RAMPS, Mode, Sheet, Tile, render
 from sparsescope.sparse.layout import UNBLOCKED, Array, Block
-from sparsescope_viewer import theme
-from sparsescope_viewer.pictures import to_image
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.legend import paint_legend
+from sparsescope_viewer.widgets.pictures import to_image
 
 LARGEST_CELL = 56
 _LEFT, _TOP, _RIGHT, _BOTTOM, _MARGIN = 52, 16, 16, 30, 11

@@ -13,12 +13,13 @@ from sparsescope.passes.base import selector
 from sparsescope.recipe import Recipe, Step
 from sparsescope.sparse.layout import Block
 from sparsescope.targets import Target
-from sparsescope_viewer.document import Document, View
 from sparsescope_viewer.heat.axes import AxisPicker
 from sparsescope_viewer.heat.canvas import HeatCanvas
 from sparsescope_viewer.heat.figure import Figure, Patch
 from sparsescope_viewer.heat.subjects import Subject, facts, pattern_facts
 from sparsescope_viewer.heat.thumbnails import ConfigStrip, Thumbnail, make_thumbnails
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, combo, label, row, tip
 
 _MODES = {
@@ -47,7 +48,7 @@ class HeatPanel(QWidget):
         self.block.setEditable(True)
         self.block.setCompleter(None)  # type: ignore[arg-type]
         self.block.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        self.block.setCurrentText(str(document.block))
+        self.block.setCurrentText(str(document.display.block))
         self.stored_order = QCheckBox("Stored order")
         self.stored_order.setToolTip(tip("Also show the shuffled order that the file holds"))
         self.stored_order.hide()
@@ -68,8 +69,12 @@ class HeatPanel(QWidget):
         self.stored_order.toggled.connect(self._refresh)
         self.axes.changed.connect(self._refresh)
         self.block.activated.connect(self._show_blocks)
-        document.block_changed.connect(self._show_blocks)
-        for signal in (document.scene_changed, document.view_changed, document.selection_changed):
+        document.display.block_changed.connect(self._show_blocks)
+        for signal in (
+            document.display.scene_changed,
+            document.display.view_changed,
+            document.display.selection_changed,
+        ):
             signal.connect(self._refresh)
 
     @property
@@ -86,22 +91,24 @@ class HeatPanel(QWidget):
 
     def _type_block(self, text: str) -> None:
         try:
-            self._document.set_block(Block.parse(text))
+            self._document.display.set_block(Block.parse(text))
         except SparsescopeError as error:
             self.refused.emit(str(error))
-        self.block.setCurrentText(str(self._document.block))
+        self.block.setCurrentText(str(self._document.display.block))
 
     def _refresh(self) -> None:
-        document, scene = self._document, self._document.scene
-        before, after = scene.counterparts(document.selection) if scene else (None, None)
-        subject = Subject(before, after, document.view, self.mode, document.block, None, self.stored_order.isChecked())
+        document, scene = self._document, self._document.display.scene
+        before, after = scene.counterparts(document.display.selection) if scene else (None, None)
+        subject = Subject(
+            before, after, document.display.view, self.mode, document.display.block, None, self.stored_order.isChecked()
+        )
         weight = subject.weight
         self.axes.show_shape(weight.tensor.shape if weight else ())
         subject = subject._replace(slicing=self.axes.slicing)
         if (subject, document.target) == self._asked:
             return
         self._asked = subject, document.target
-        self.block.setCurrentText(str(document.block))
+        self.block.setCurrentText(str(document.display.block))
         self.stored_order.setVisible(bool(weight and weight.shuffle))
         self.title.say(weight.tensor.label if weight else "")
         self._facts = facts(weight) if weight else ""
@@ -116,7 +123,7 @@ class HeatPanel(QWidget):
             return
         if not self._is_same_tensor(subject):
             self.pattern.say("")
-            self.strip.show_thumbnails([], document.block)
+            self.strip.show_thumbnails([], document.display.block)
         make_overviews = self.canvas.overview_maker()
 
         def work() -> tuple[list[Figure], list[Patch]]:
@@ -126,7 +133,7 @@ class HeatPanel(QWidget):
         def failed(error: Exception) -> None:
             self._show_message(f"This tensor cannot be shown: {error}.")
 
-        document.tasks.start("heat", work, lambda made: self._show(subject, *made), failed=failed)
+        document.tasks.start("heat", work, lambda made: self._show(subject, *made), failed=failed, is_urgent=True)
 
     def _is_same_tensor(self, subject: Subject) -> bool:
         old, new = self._shown and (self._shown.before or self._shown.after), subject.before or subject.after
@@ -136,10 +143,10 @@ class HeatPanel(QWidget):
         self._shown = None
         self.canvas.show_message(message)
         self.pattern.say("")
-        self.strip.show_thumbnails([], self._document.block)
+        self.strip.show_thumbnails([], self._document.display.block)
 
     def _show(self, subject: Subject, figures: list[Figure], overviews: list[Patch]) -> None:
-        document, scene, weight = self._document, self._document.scene, subject.weight
+        document, scene, weight = self._document, self._document.display.scene, subject.weight
         keeps_view = (
             self._is_same_tensor(subject) and self._shown is not None and self._shown.slicing == subject.slicing
         )
@@ -156,15 +163,15 @@ class HeatPanel(QWidget):
             self.pattern.say(made[0])
             self.strip.show_thumbnails(made[1], subject.block)
 
-        document.tasks.start("configs", work, done)
+        document.tasks.start("configs", work, done, is_urgent=True)
 
     def _encode_as(self, config: Config, target: Target | None = None) -> None:
         """`target` is one to switch to, on which the config has no obstacle."""
         obstacle = "" if target else config.obstacle
         document, block = self._document, config.stats.block
         weight = self._shown.weight if self._shown else None
-        side = document.side_with(weight.id) if weight else None
-        document.set_block(block)
+        side = document.display.side_with(weight.id) if weight else None
+        document.display.set_block(block)
         self._show_blocks()
         if obstacle or weight is None or side is None or document.other:
             self.refused.emit(f"not encoded as {block}: {obstacle or 'close the comparison first'}")
@@ -173,11 +180,11 @@ class HeatPanel(QWidget):
         only = tuple(selector(side.model, sharer.tensor) for sharer in sharers)
         steps = [
             step
-            for step in document.recipe.steps
+            for step in document.pipeline.recipe.steps
             if not (isinstance(step.transform, SparseEncode) and step.transform.only == only)
         ]
         encode = SparseEncode(block=block, only=only, hybrid=config.is_lossy)
-        recipe = Recipe((*steps, Step(encode)), target or document.recipe.target)
-        document.edit(recipe, f"Encode as {block}", len(steps))
-        if document.view is View.BEFORE:
-            document.set_view(View.AFTER)
+        recipe = Recipe((*steps, Step(encode)), target or document.pipeline.recipe.target)
+        document.pipeline.edit(recipe, f"Encode as {block}", len(steps))
+        if document.display.view is View.BEFORE:
+            document.display.set_view(View.AFTER)

@@ -9,8 +9,8 @@ from sparsescope.analysis.zeros import count_zeros
 from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
 from sparsescope.text import dims, percent
-from sparsescope_viewer.document import View
 from sparsescope_viewer.heat.figure import Figure
+from sparsescope_viewer.state.scene import View
 
 
 class Subject(NamedTuple):

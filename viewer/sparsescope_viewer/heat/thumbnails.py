@@ -15,9 +15,9 @@ from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
 from sparsescope.targets import Target
 from sparsescope.text import percent, size
-from sparsescope_viewer import theme
-from sparsescope_viewer.pictures import to_image
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import button, column, row, tip
+from sparsescope_viewer.widgets.pictures import to_image
 
 _SIDE = 32
 _LINE = 13

@@ -7,7 +7,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from sparsescope.text import printable, shorten
-from sparsescope_viewer import theme
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import button, label, mnemonic_free, row
 
 

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from sparsescope_viewer import theme
+from sparsescope_viewer.widgets import theme
 
 STRETCH = None
 

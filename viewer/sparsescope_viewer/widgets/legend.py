@@ -4,7 +4,7 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from sparsescope_viewer import theme
+from sparsescope_viewer.widgets import theme
 
 Entries = list[tuple[str, QColor]]
 LINE = 16

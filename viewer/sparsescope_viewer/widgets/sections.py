@@ -7,7 +7,7 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QTextOption
 from PySide6.QtWidgets import QTextEdit
 
-from sparsescope_viewer import theme
+from sparsescope_viewer.widgets import theme
 
 Sections = Sequence[tuple[str, Sequence[tuple[str, ...]]]]
 _TABLE = '<table width="100%" cellpadding="2" cellspacing="0" style="margin-bottom:8px">'

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QTableView,
 )
 
-from sparsescope_viewer import theme
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import tip
 
 Row = TypeVar("Row")

@@ -4,10 +4,10 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from sparsescope.formats import image_of
 from sparsescope.text import size, size_verdict
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import Line, column, row, tip
+from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.sections import SectionsView
 
 
@@ -24,7 +24,7 @@ class OutcomeLine(QWidget):
         box.setSpacing(18)
         box.setContentsMargins(4, 0, 0, 0)
         self.setLayout(box)
-        for signal in (document.recipe_changed, document.preview_changed, assessment.check_changed):
+        for signal in (document.pipeline.changed, document.preview_changed, assessment.check_changed):
             signal.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -59,7 +59,7 @@ class OutcomeLine(QWidget):
         verification = assessment.verification
         if document.preview and document.preview.error and document.is_preview_current and not document.other:
             return document.preview.error, "bad"
-        if not document.is_preview_current and not document.tasks.is_awaited("preview"):
+        if document.is_preview_cancelled:
             return "the preview was cancelled; F5 starts it again", "warning"
         if verification is None:
             if assessment.problem:

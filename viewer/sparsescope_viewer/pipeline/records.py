@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QLineEdit
 from sparsescope.passes import Record
 from sparsescope.passes.base import LEFT_OUT, selector
 from sparsescope.pipeline import Stage
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.loading import Selection
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.scene import Selection
 from sparsescope_viewer.widgets.basics import column, combo, label, row
+from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.table import Column, Table
 
 
@@ -38,7 +38,7 @@ class RecordsPanel(LazyPanel):
             [
                 Column(
                     "Tensor or op",
-                    lambda e: document.brief(e.record.subject),
+                    lambda e: e.record.subject,
                     22,
                     help="Untick one to leave it out",
                     tick=_is_ticked,
@@ -61,7 +61,7 @@ class RecordsPanel(LazyPanel):
         self.table.selectionModel().currentChanged.connect(self._explain)
         self.table.source.modelReset.connect(self._explain)
         self.table.source.ticked.connect(self._tick)
-        document.selection_changed.connect(self._mark)
+        document.display.selection_changed.connect(self._mark)
 
     def forget(self) -> None:
         self.table.set_rows([])
@@ -69,7 +69,7 @@ class RecordsPanel(LazyPanel):
     def refresh(self) -> None:
         document, wanted = self._document, self.filter.text().strip().lower()
         stages = document.preview.result.stages if document.preview and document.is_preview_current else ()
-        numbers = [number for number, step in enumerate(document.recipe.steps) if step.enabled]
+        numbers = [number for number, step in enumerate(document.pipeline.recipe.steps) if step.enabled]
         outcomes = {"Applied": (True,), "Skipped": (False,)}.get(self.outcomes.currentText(), (True, False))
         self.table.set_rows(
             [
@@ -83,7 +83,7 @@ class RecordsPanel(LazyPanel):
         self._mark(scroll=False)
 
     def _mark(self, *, scroll: bool = True) -> None:
-        op, tensor = self._document.selection
+        op, tensor = self._document.display.selection
         self.table.mark(
             lambda e: tensor is not None and e.record.tensor == tensor and e.record.op in (None, op), scroll=scroll
         )
@@ -97,12 +97,12 @@ class RecordsPanel(LazyPanel):
     def _select(self, entry: Entry) -> None:
         record = entry.record
         if record.op is not None:
-            self._document.select(Selection(record.op, record.tensor))
+            self._document.display.select(Selection(record.op, record.tensor))
         elif record.tensor is not None:
-            self._document.select_tensor(record.tensor)
+            self._document.display.select_tensor(record.tensor)
 
     def _tick(self, entry: Entry, is_included: bool) -> None:
-        steps, model = self._document.recipe.steps, entry.stage.before
+        steps, model = self._document.pipeline.recipe.steps, entry.stage.before
         if (
             entry.record.key is None
             or entry.step >= len(steps)
@@ -119,4 +119,4 @@ class RecordsPanel(LazyPanel):
         else:
             self.refused.emit(f"a glob in skip leaves {entry.record.subject} out; change that glob")
             return
-        self._document.change_pass(entry.step, changed)
+        self._document.pipeline.change_pass(entry.step, changed)

@@ -9,18 +9,20 @@ from PySide6.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QStackedWi
 from sparsescope.errors import SparsescopeError
 from sparsescope.passes import parse_pass
 from sparsescope.text import printable
-from sparsescope_viewer import theme
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.commands import Commands
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.loading import Request, stamp_of
-from sparsescope_viewer.menus import Menus
-from sparsescope_viewer.panels.outcome import OutcomeLine
-from sparsescope_viewer.settings import Settings
-from sparsescope_viewer.welcome import Welcome
+from sparsescope_viewer.pipeline.outcome import OutcomeLine
+from sparsescope_viewer.shell.commands import Commands
+from sparsescope_viewer.shell.menus import Menus
+from sparsescope_viewer.shell.settings import Settings
+from sparsescope_viewer.shell.welcome import Welcome
+from sparsescope_viewer.shell.workspace import Workspace
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.data import DataRequest
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.figures import Figures
+from sparsescope_viewer.state.loading import Request, stamp_of
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.banner import Banner
 from sparsescope_viewer.widgets.basics import button, column, holding, label, row
-from sparsescope_viewer.workspace import Workspace
 
 _PREFERRED_SIZE, _FRAME = QSize(1440, 900), QSize(16, 48)
 # Work shorter than this is not announced, and longer work is reported this often.
@@ -32,12 +34,11 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.settings = Settings(store)
         theme.apply(self.settings.theme)
-        # Whether findings and checks follow the first paint.
-        self.assesses = True
         self.document = Document(self)
         self.assessment = Assessment(self.document)
+        self.figures = Figures(self.document)
         self.banner, self.welcome = Banner(), Welcome(self.settings)
-        self.workspace = Workspace(self.document, self.assessment)
+        self.workspace = Workspace(self.document, self.assessment, self.figures)
         self.commands = Commands(self, self.document, self.banner)
         self.menus = Menus(self)
         self.pages = QStackedWidget()
@@ -56,12 +57,12 @@ class MainWindow(QMainWindow):
     @property
     def is_drawn(self) -> bool:
         """Whether the graph and the heatmap of the open model are both there."""
-        is_loading = self.document.tasks.is_running("open", "preview", "properties False")
+        is_loading = self.document.tasks.has_urgent_work
         return not is_loading and self.workspace.graph.is_drawn and self.workspace.heat.is_drawn
 
     @property
     def is_settled(self) -> bool:
-        return not self.document.tasks.is_busy and not self.assessment.is_pending
+        return not self.document.tasks.is_busy and not self.assessment.is_pending and not self.figures.is_pending
 
     def set_theme(self, choice: str) -> None:
         self.settings.theme = choice
@@ -88,15 +89,16 @@ class MainWindow(QMainWindow):
         self.welcome.browse_requested.connect(self.commands.browse)
         document.opened.connect(self._greet)
         document.failed.connect(self._complain)
-        document.history.indexChanged.connect(self.banner.dismiss_news)
+        document.data_refused.connect(lambda _, error: self._complain(error))
+        document.pipeline.history.indexChanged.connect(self.banner.dismiss_news)
         document.ambiguous.connect(lambda proceed, error: self.commands.choose_member(proceed, error))
         for source in (workspace.heat, workspace.options, workspace.records):
             source.refused.connect(lambda text: self._complain(SparsescopeError(text)))
         for signal in (
             document.tasks.changed,
-            document.recipe_changed,
-            document.view_changed,
-            document.history.indexChanged,
+            document.pipeline.changed,
+            document.display.view_changed,
+            document.pipeline.history.indexChanged,
         ):
             signal.connect(self._refresh)
         self._watcher.fileChanged.connect(self._notice_change)
@@ -109,20 +111,22 @@ class MainWindow(QMainWindow):
     def _refresh(self) -> None:
         document = self.document
         self.menus.refresh()
-        is_starting = document.preview is None and document.tasks.is_running("open") and not self.isVisible()
-        if is_starting or document.preview or not document.tasks.is_running("open"):
+        is_starting = document.preview is None and document.is_opening and not self.isVisible()
+        if is_starting or document.preview or not document.is_opening:
             self.pages.setCurrentWidget(self.workspace if document.preview or is_starting else self.welcome)
         if is_starting:
             self.menus.toolbar.show()
-        name = f"{printable(document.request.name)}{'*' * document.has_unsaved_work} – " if document.request else ""
+        name = (
+            f"{printable(document.request.name)}{'*' * document.pipeline.has_unsaved_work} – "
+            if document.request
+            else ""
+        )
         self.setWindowTitle(f"{name.replace('[*]', '[ *]')}Sparsescope")
         if not document.tasks.status:
             self._progress_timer.stop()
             self.progress.hide()
         elif not self._progress_timer.isActive():
             self._progress_timer.start()
-        if self.assesses and not document.tasks.is_running("open", "layout", "heat", "configs"):
-            self.assessment.release()
 
     def _show_progress(self) -> None:
         self.activity.setText(printable(self.document.tasks.status))
@@ -145,20 +149,16 @@ class MainWindow(QMainWindow):
             self.workspace.graph.canvas.setFocus()
         if request.example is None:
             self.settings.add_recent_file(request.path)
-        elif not document.recipe.steps:
+        elif not document.pipeline.recipe.steps:
             suggestion = parse_pass(request.example.suggestion)
             self.banner.say(
-                request.example.story, offer=(f"Try {suggestion.name}", lambda: document.add_pass(suggestion))
+                request.example.story, offer=(f"Try {suggestion.name}", lambda: document.pipeline.add_pass(suggestion))
             )
 
     def _notice_change(self) -> None:
         """The whole file is in memory, so nothing is lost whatever happens to it on disk."""
         document, request = self.document, self.document.request
-        if (
-            request is None
-            or document.tasks.is_running("export")
-            or (stamp := stamp_of(request.path)) == document.stamp
-        ):
+        if request is None or self.commands.is_exporting or (stamp := stamp_of(request.path)) == document.stamp:
             return
         document.stamp = stamp
         if stamp is None:
@@ -206,7 +206,7 @@ class MainWindow(QMainWindow):
         event.acceptProposedAction()
         suffix = path.suffix.lower() if self.document.preview else ""
         if suffix in (".npz", ".npy"):
-            self.document.use_inputs(path)
+            self.document.use_data(DataRequest(path))
         elif suffix == ".json":
             self.commands.load_recipe(path)
         else:  # later, so that the file manager is not kept waiting by a question

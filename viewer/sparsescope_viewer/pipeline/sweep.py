@@ -8,23 +8,25 @@ from typing import TYPE_CHECKING
 from sparsescope.passes import Prune
 from sparsescope.pipeline import run_pipeline
 from sparsescope.text import percent, size
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import row
 from sparsescope_viewer.widgets.chart import Chart, Series
+from sparsescope_viewer.widgets.lazy import LazyPanel
 
 if TYPE_CHECKING:
     from sparsescope.sweep import Point
 
 
 def selected_prune(document: Document) -> Prune | None:
-    transform = None if document.step is None else document.recipe.steps[document.step].transform
+    transform = (
+        None if document.pipeline.step is None else document.pipeline.recipe.steps[document.pipeline.step].transform
+    )
     return transform if isinstance(transform, Prune) else None
 
 
 class SweepPanel(LazyPanel):
     def __init__(self, document: Document) -> None:
-        super().__init__(document.recipe_changed, document.step_changed, document.samples_changed)
+        super().__init__(document.pipeline.changed, document.pipeline.step_changed, document.data.changed)
         self._document = document
         self._swept: tuple[object, ...] = ()
         self.charts = self.sizes, self.errors, self.agreement = tuple(Chart(is_choosable=True) for _ in range(3))
@@ -51,8 +53,8 @@ class SweepPanel(LazyPanel):
         for chart in self.charts:
             chart.marker = prune.sparsity
             chart.update()
-        earlier, samples, target = document.preview.result, document.samples, document.target
-        before = [step.transform for step in document.recipe.steps[: document.step] if step.enabled]
+        earlier, samples, target = document.preview.result, document.data.samples, document.target
+        before = [step.transform for step in document.pipeline.recipe.steps[: document.pipeline.step] if step.enabled]
         subject = earlier.source, before, replace(prune, sparsity=0), samples, target
         if subject == self._swept:
             return
@@ -82,5 +84,5 @@ class SweepPanel(LazyPanel):
         )
 
     def _set_sparsity(self, sparsity: float) -> None:
-        if (prune := selected_prune(self._document)) and self._document.step is not None:
-            self._document.change_pass(self._document.step, replace(prune, sparsity=sparsity))
+        if (prune := selected_prune(self._document)) and self._document.pipeline.step is not None:
+            self._document.pipeline.change_pass(self._document.pipeline.step, replace(prune, sparsity=sparsity))

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QCommandLinkButton, QGridLayout, QPushButton, QWid
 
 from sparsescope.text import printable, shorten
 from sparsescope_resources import EXAMPLES, ICON
-from sparsescope_viewer import theme
-from sparsescope_viewer.loading import Request
-from sparsescope_viewer.settings import Settings
+from sparsescope_viewer.shell.settings import Settings
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, button, clear, column, holding, label, row
 
 

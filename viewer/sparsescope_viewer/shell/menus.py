@@ -11,14 +11,15 @@ from sparsescope import __version__
 from sparsescope.targets import TARGETS
 from sparsescope.text import printable, shorten
 from sparsescope_resources import EXAMPLES
-from sparsescope_viewer import desktop, theme
-from sparsescope_viewer.document import View
 from sparsescope_viewer.graph.canvas import ZOOM_STEP
-from sparsescope_viewer.loading import Request
+from sparsescope_viewer.shell import desktop
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.state.scene import View
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import Segments, button, combo, label, mnemonic_free, tip
 
 if TYPE_CHECKING:
-    from sparsescope_viewer.window import MainWindow
+    from sparsescope_viewer.shell.window import MainWindow
 
 _Key = QKeySequence.StandardKey
 _VIEWS = {
@@ -54,7 +55,7 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
     graph, heat = space.graph, space.heat
 
     def has_steps() -> bool:
-        return bool(document.recipe.steps)
+        return bool(document.pipeline.recipe.steps)
 
     def zoom(factor: float) -> None:
         (heat.canvas if heat.canvas.hasFocus() else graph.canvas).zoom_by(factor)
@@ -75,7 +76,7 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
                 "&Export…",
                 commands.export,
                 "Ctrl+E",
-                lambda: document.preview and not document.tasks.is_running("export"),
+                lambda: document.preview and not commands.is_exporting,
                 help="Check the result in the real runtime, and write it (Ctrl+E)",
             ),
             Entry("Save re&port…", commands.save_report),
@@ -93,8 +94,8 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
             Entry("&Quit", window.close, "Ctrl+Q", _always),
         ],
         "&Edit": [
-            Entry("&Undo", document.history.undo, _Key.Undo, document.history.canUndo),
-            Entry("&Redo", document.history.redo, _Key.Redo, document.history.canRedo),
+            Entry("&Undo", document.pipeline.history.undo, _Key.Undo, document.pipeline.history.canUndo),
+            Entry("&Redo", document.pipeline.history.redo, _Key.Redo, document.pipeline.history.canRedo),
             None,
             Entry("&Find", graph.finder.focus, _Key.Find),
             Entry("Find &next", partial(graph.step_to_match, 1), _Key.FindNext),
@@ -103,7 +104,10 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
             Entry("&Cancel work", document.tasks.cancel_announced, "Ctrl+.", lambda: document.tasks.status),
         ],
         "&View": [
-            *(Entry(view.value, partial(document.set_view, view), f"Ctrl+{n}") for n, view in enumerate(View, 1)),
+            *(
+                Entry(view.value, partial(document.display.set_view, view), f"Ctrl+{n}")
+                for n, view in enumerate(View, 1)
+            ),
             None,
             Entry("Zoom &in", partial(zoom, ZOOM_STEP), _Key.ZoomIn),
             Entry("Zoom &out", partial(zoom, 1 / ZOOM_STEP), _Key.ZoomOut),
@@ -159,7 +163,7 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
             ),
             None,
             Entry("Use real &inputs…", commands.load_inputs, "Ctrl+I"),
-            Entry("Use ra&ndom inputs", partial(document.use_inputs, None), when=lambda: document.samples),
+            Entry("Use ra&ndom inputs", partial(document.use_data, None), when=lambda: document.data.samples),
             None,
             Entry("&Load recipe…", commands.load_recipe, "Ctrl+L"),
             Entry("Save &recipe…", commands.save_recipe, _Key.Save, has_steps),
@@ -200,7 +204,7 @@ class Menus:
         self.target = combo(list(TARGETS), _TARGET_HELP)
         self.target.textActivated.connect(lambda name: window.document.set_target(TARGETS[name]))
         self.views = Segments(_VIEWS)
-        self.views.chosen.connect(lambda name: window.document.set_view(View(name)))
+        self.views.chosen.connect(lambda name: window.document.display.set_view(View(name)))
         self.toolbar = self._toolbar()
         for name in ("Across", "Unfold", "Trace"):
             switch = button("", "")
@@ -213,7 +217,7 @@ class Menus:
             action.setEnabled(bool(condition()))
         self.toolbar.setVisible(document.preview is not None)
         self.target.setCurrentText(document.target.name)
-        self.views.show_choice(document.view.value)
+        self.views.show_choice(document.display.view.value)
 
     def _action(self, entry: Entry) -> QAction:
         action = QAction(entry.title, self._window, checkable=entry.checked is not None)

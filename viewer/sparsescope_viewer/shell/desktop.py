@@ -8,7 +8,7 @@ from PySide6.QtCore import QStandardPaths
 
 from sparsescope.errors import WriteError
 from sparsescope_resources import DESKTOP_ENTRY, ICON
-from sparsescope_viewer.tasks import Tasks
+from sparsescope_viewer.state.tasks import Tasks
 from sparsescope_viewer.widgets.banner import Banner
 
 

@@ -11,7 +11,7 @@ from sparsescope.errors import PassError
 from sparsescope.passes import Pass
 from sparsescope.passes.options import Option, options_of
 from sparsescope.passes.registry import join_values, split_values
-from sparsescope_viewer.document import Document
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import STRETCH, column, combo, holding, label, row, tip
 
 
@@ -30,8 +30,8 @@ class OptionsForm(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._build(None)
-        document.recipe_changed.connect(self._refresh)
-        document.step_changed.connect(self._refresh)
+        document.pipeline.changed.connect(self._refresh)
+        document.pipeline.step_changed.connect(self._refresh)
 
     def commit(self) -> None:
         """Takes what is typed in a field but not yet entered."""
@@ -40,8 +40,8 @@ class OptionsForm(QScrollArea):
                 editor.editingFinished.emit()
 
     def _current(self) -> Pass | None:
-        step = self._document.step
-        return None if step is None else self._document.recipe.steps[step].transform
+        step = self._document.pipeline.step
+        return None if step is None else self._document.pipeline.recipe.steps[step].transform
 
     def _refresh(self) -> None:
         transform = self._current()
@@ -120,17 +120,17 @@ class OptionsForm(QScrollArea):
 
         slider.sliderPressed.connect(begin_drag)
         slider.valueChanged.connect(
-            lambda value: self._change(name, lambda: value / 100, (name, self._document.step, self._drags))
+            lambda value: self._change(name, lambda: value / 100, (name, self._document.pipeline.step, self._drags))
         )
         self._showers[name] = show
         return holding(row(slider, figure))
 
     def _change(self, name: str, value: Callable[[], Any], merge_key: object = None) -> None:
-        transform, step = self._current(), self._document.step
+        transform, step = self._current(), self._document.pipeline.step
         if transform is None or step is None or not hasattr(transform, name):
             return
         try:
-            self._document.change_pass(step, replace(transform, **{name: value()}), merge_key)
+            self._document.pipeline.change_pass(step, replace(transform, **{name: value()}), merge_key)
         except PassError as error:
             self.refused.emit(str(error))
         self._refresh()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from sparsescope_viewer.document import Document
+from sparsescope_viewer.state.document import Document
 
 if TYPE_CHECKING:
     from sparsescope.findings import Finding
@@ -30,19 +30,19 @@ class Assessment(QObject):
         self.problem = ""
         self._inspected: tuple[object, ...] = ()
         self._checked: tuple[object, ...] = ()
-        self._is_held = False
         self._delay = QTimer(self, singleShot=True, interval=_CHECK_DELAY_MS)
         self._delay.timeout.connect(self._check)
-        document.opened.connect(self._hold)
-        document.scene_changed.connect(self._inspect)
-        document.view_changed.connect(self._inspect)
-        for signal in (document.recipe_changed, document.preview_changed, document.samples_changed):
+        document.opened.connect(self._start_afresh)
+        document.drawn.connect(self._start_afresh)
+        document.display.scene_changed.connect(self._inspect)
+        document.display.view_changed.connect(self._inspect)
+        for signal in (document.pipeline.changed, document.preview_changed, document.data.changed):
             signal.connect(self._schedule_check)
         document.tasks.cancelled.connect(self._note_cancelled)
 
     @property
     def is_pending(self) -> bool:
-        return self._is_held or self._delay.isActive()
+        return self._document.is_fresh or self._delay.isActive()
 
     @property
     def is_inspecting(self) -> bool:
@@ -53,26 +53,20 @@ class Assessment(QObject):
         document, preview = self._document, self._document.preview
         return bool(document.other or (preview and preview.size is not None and document.is_preview_current))
 
-    def _hold(self) -> None:
-        """A new model is painted first, with the processor to itself."""
-        self._is_held = self._document.scene is not None
-
-    def release(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            self._inspected = self._checked = (None,)  # equal to nothing, so that both start afresh
-            self._inspect()
-            self._schedule_check()
+    def _start_afresh(self) -> None:
+        self._inspected = self._checked = (None,)  # equal to nothing
+        self._inspect()
+        self._schedule_check()
 
     def _inspect(self) -> None:
-        document, side = self._document, self._document.shown
+        document, side = self._document, self._document.display.shown
         subject = (side.model, document.target) if side else ()
         if subject == self._inspected:
             return
         self._inspected = subject
         document.tasks.cancel("findings")
         self._show_findings(None)
-        if side is None or self._is_held:
+        if side is None or document.is_fresh:
             return
         model, target = side.model, document.target
 
@@ -87,19 +81,19 @@ class Assessment(QObject):
         self.findings = findings
         self.savings = {f.tensor: f.gain for f in findings or () if f.tensor is not None and f.gain}
         if self.savings:
-            self._document.suggest_tensor(max(self.savings, key=self.savings.__getitem__))
+            self._document.display.suggest_tensor(max(self.savings, key=self.savings.__getitem__))
         self.findings_changed.emit()
 
     def _schedule_check(self) -> None:
         document = self._document
-        subject = (document.preview, document.other, document.samples) if self.has_something_to_check else ()
+        subject = (document.preview, document.other, document.data.samples) if self.has_something_to_check else ()
         if len(subject) == len(self._checked) and all(a is b for a, b in zip(subject, self._checked, strict=True)):
             return
         self._checked = subject
         document.tasks.cancel("check")
         self._delay.stop()
         self.verification, self.cost, self.problem = None, None, ""
-        if subject and not self._is_held:
+        if subject and not document.is_fresh:
             self._delay.start()
         self.check_changed.emit()
 
@@ -107,7 +101,7 @@ class Assessment(QObject):
         document = self._document
         if document.preview is None:
             return
-        result, other, samples = document.preview.result, document.other, document.samples
+        result, other, samples = document.preview.result, document.other, document.data.samples
 
         def check() -> "Verification":
             from sparsescope.runtime.comparison import compare

@@ -17,11 +17,12 @@ from sparsescope.cli.common import recipe_from
 from sparsescope.errors import SparsescopeError
 from sparsescope.passes.options import suggest
 from sparsescope_resources import EXAMPLES, ICON
-from sparsescope_viewer.document import Document
 from sparsescope_viewer.launch import why_qt_failed
-from sparsescope_viewer.loading import Request
-from sparsescope_viewer.pictures import save_image
-from sparsescope_viewer.window import MainWindow
+from sparsescope_viewer.shell.window import MainWindow
+from sparsescope_viewer.state.data import DataRequest
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.widgets.pictures import save_image
 
 _COLLECT_EVERY_MS = 3000
 _MOST_OBJECTS_TO_WALK = 50_000
@@ -79,31 +80,31 @@ def run(arguments: Namespace) -> int:
 
 def _request(arguments: Namespace) -> Request | None:
     recipe = recipe_from(arguments)
+    data = DataRequest(arguments.inputs, arguments.input_range, arguments.signature) if arguments.inputs else None
     if arguments.example is not None:
         if arguments.example not in EXAMPLES or arguments.model:
             raise SparsescopeError(f"give either MODEL or an example; {suggest(arguments.example, EXAMPLES)}")
         request = Request.of_example(EXAMPLES[arguments.example], recipe)
-        return request._replace(select=arguments.select, inputs=arguments.inputs or request.inputs)
+        return request._replace(select=arguments.select, data=data or request.data)
     if arguments.model is None:
         if recipe.steps or arguments.select or arguments.inputs:
             raise SparsescopeError("--pass, --recipe, --inputs and --select need a MODEL")
         return None
-    return Request(arguments.model, arguments.member, recipe, arguments.inputs, arguments.select)
+    return Request(arguments.model, arguments.member, recipe, data, arguments.select)
 
 
 def _screenshot(window: MainWindow, request: Request | None, path: Path) -> None:
     failures: list[Exception] = []
     document = window.document
     document.failed.connect(failures.append)
-    document.ambiguous.disconnect()
-    document.ambiguous.connect(lambda _, error: failures.append(error))
-    # With passes, the picture also waits for their findings and their check.
-    window.assesses = bool(request and request.recipe.passes)
+    for question in (document.ambiguous, document.data_refused):
+        question.disconnect()
+        question.connect(lambda _, error: failures.append(error))
     if request:
         document.open(request)
     window.show()
     try:
-        while not failures and request and not (window.is_settled if window.assesses else window.is_drawn):
+        while not failures and request and not window.is_settled:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         if failures or (document.preview and document.preview.error and request and request.recipe.steps):
             raise failures[0] if failures else SparsescopeError(document.preview and document.preview.error)

@@ -9,10 +9,10 @@ from sparsescope.analysis.heatmap import BLANK
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, BlockStats, block_stats, for_each
 from sparsescope.model.weights import Weight
 from sparsescope.text import percent, size
-from sparsescope_viewer import theme
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import column, label
+from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.table import Column, Table
 
 
@@ -49,10 +49,10 @@ def _block_column(number: int) -> Column[Layer]:
 
 class LayersPanel(LazyPanel):
     def __init__(self, document: Document) -> None:
-        super().__init__(document.scene_changed, document.view_changed)
+        super().__init__(document.display.scene_changed, document.display.view_changed)
         self._document = document
         columns = [
-            Column[Layer]("Layer", lambda layer: document.brief(layer.name), is_path=True),
+            Column[Layer]("Layer", lambda layer: layer.name, is_path=True),
             *map(_block_column, range(len(STANDARD_BLOCKS))),
         ]
         self.table = Table(columns, "Layers against block configs", "No layers")
@@ -61,13 +61,13 @@ class LayersPanel(LazyPanel):
         self.table.horizontalHeader().setFont(theme.font(10))
         self.setLayout(column(label("Percent of blocks that are empty", wrap=True), self.table, margin=4))
         self.table.chosen.connect(self._choose)
-        document.selection_changed.connect(self._mark)
+        document.display.selection_changed.connect(self._mark)
 
     def forget(self) -> None:
         self._document.tasks.cancel("layers")
 
     def refresh(self) -> None:
-        side = self._document.shown
+        side = self._document.display.shown
         layers = [summary.weight for summary in (side.summaries.values() if side else ()) if summary.is_layer]
         self.table.set_rows([])
         self._document.tasks.start("layers", lambda: for_each(_layer, layers), self._show, status="Counting blocks")
@@ -77,10 +77,10 @@ class LayersPanel(LazyPanel):
         self._mark()
 
     def _mark(self) -> None:
-        tensor = self._document.selection.tensor
+        tensor = self._document.display.selection.tensor
         self.table.mark(lambda layer: layer.id == tensor)
 
     def _choose(self, layer: Layer, number: int) -> None:
-        self._document.select_tensor(layer.id)
+        self._document.display.select_tensor(layer.id)
         if number:
-            self._document.set_block(STANDARD_BLOCKS[number - 1])
+            self._document.display.set_block(STANDARD_BLOCKS[number - 1])

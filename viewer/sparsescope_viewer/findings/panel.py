@@ -10,12 +10,12 @@ from sparsescope.passes import Pass, Shuffle, SparseEncode, TrimChannels
 from sparsescope.recipe import Recipe, Step
 from sparsescope.targets import Target
 from sparsescope.text import counted, shorten
-from sparsescope_viewer import theme
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.document import Document, View
-from sparsescope_viewer.loading import Selection
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.scene import Selection, View
+from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, Line, button, clear, column, holding, label, row
+from sparsescope_viewer.widgets.lazy import LazyPanel
 
 if TYPE_CHECKING:
     from sparsescope.findings import Finding
@@ -26,21 +26,21 @@ _PAGE = 12
 
 def add_fix(document: Document, fix: Pass) -> None:
     """Channels can only be trimmed from plain weights, so that pass goes before those that repack them."""
-    steps = document.recipe.steps
+    steps = document.pipeline.recipe.steps
     repacking = (n for n, step in enumerate(steps) if isinstance(step.transform, SparseEncode | Shuffle))
-    document.add_pass(fix, next(repacking, None) if isinstance(fix, TrimChannels) else None)
-    if document.view is View.BEFORE:
-        document.set_view(View.AFTER)
+    document.pipeline.add_pass(fix, next(repacking, None) if isinstance(fix, TrimChannels) else None)
+    if document.display.view is View.BEFORE:
+        document.display.set_view(View.AFTER)
 
 
 def switch_target(document: Document, target: Target, fix: Pass | None) -> None:
     """One undoable edit. A pipeline that has the fix already needs only the target."""
-    steps = document.recipe.steps
-    if fix and fix not in document.recipe.passes:
+    steps = document.pipeline.recipe.steps
+    if fix and fix not in document.pipeline.recipe.passes:
         steps = (*steps, Step(fix))
-    document.edit(Recipe(steps, target), f"Target {target.name}", len(steps) - 1 if steps else None)
-    if document.view is View.BEFORE:
-        document.set_view(View.AFTER)
+    document.pipeline.edit(Recipe(steps, target), f"Target {target.name}", len(steps) - 1 if steps else None)
+    if document.display.view is View.BEFORE:
+        document.display.set_view(View.AFTER)
 
 
 class FindingCard(QWidget):
@@ -67,15 +67,15 @@ class FindingCard(QWidget):
 
     @property
     def is_selected(self) -> bool:
-        op, tensor = self._document.selection
+        op, tensor = self._document.display.selection
         return op in self.finding.ops or (tensor is not None and tensor == self.finding.tensor)
 
     def _select(self) -> None:
         op = self.finding.ops[0] if self.finding.ops else None
         if self.finding.tensor is not None:
-            self._document.select(Selection(op, self.finding.tensor))
+            self._document.display.select(Selection(op, self.finding.tensor))
         elif op is not None:
-            self._document.select_op(op)
+            self._document.display.select_op(op)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._select()
@@ -109,7 +109,7 @@ class FindingsPanel(LazyPanel):
         self._scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._scroller.setWidget(holding(column(self._list, self.more, STRETCH)))
         self.setLayout(column(self.summary, self._scroller, margin=4))
-        document.selection_changed.connect(self._follow_selection)
+        document.display.selection_changed.connect(self._follow_selection)
 
     def forget(self) -> None:
         clear(self._list)

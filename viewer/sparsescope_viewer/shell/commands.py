@@ -13,11 +13,13 @@ from sparsescope.analysis.table import write_csv
 from sparsescope.export import Export, export, lost_target_lines
 from sparsescope.formats import format_for, replacing
 from sparsescope.formats.files import AmbiguousBundleError
-from sparsescope.pipeline import Result, run_pipeline
+from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe, Step, command_line
 from sparsescope.text import printable
-from sparsescope_viewer.document import Document, View
-from sparsescope_viewer.loading import Request, stamp_of
+from sparsescope_viewer.state.data import DataRequest
+from sparsescope_viewer.state.document import PROPOSAL, Document
+from sparsescope_viewer.state.loading import Request, stamp_of
+from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets.banner import Banner
 
 if TYPE_CHECKING:
@@ -39,6 +41,10 @@ class Commands:
     def __init__(self, window: QWidget, document: Document, banner: Banner) -> None:
         self._window, self._document, self._banner = window, document, banner
         self._saves = 0
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._document.tasks.is_running("export")
 
     # Dialogs
 
@@ -67,8 +73,8 @@ class Commands:
         return path
 
     def may_drop_work(self) -> bool:
-        is_exporting = self._document.tasks.is_running("export")
-        if not self._document.has_unsaved_work and not is_exporting:
+        is_exporting = self.is_exporting
+        if not self._document.pipeline.has_unsaved_work and not is_exporting:
             return True
         buttons = QMessageBox.StandardButton
         text = (
@@ -112,12 +118,12 @@ class Commands:
 
     def load_inputs(self) -> None:
         if path := self._ask_to_open("Real inputs", "NumPy arrays (*.npz *.npy)"):
-            self._document.use_inputs(path)
+            self._document.use_data(DataRequest(path))
 
     def load_recipe(self, path: Path | None = None) -> None:
         def done(recipe: Recipe) -> None:
-            self._document.edit(recipe, "Load recipe", len(recipe.steps) - 1 if recipe.steps else None)
-            self._document.saved_recipe = recipe
+            self._document.pipeline.edit(recipe, "Load recipe", len(recipe.steps) - 1 if recipe.steps else None)
+            self._document.pipeline.saved_recipe = recipe
 
         if chosen := path or self._ask_to_open("Load recipe", "Recipes (*.json)"):
             self._document.tasks.start("recipe", lambda: Recipe.load(chosen), done)
@@ -149,13 +155,13 @@ class Commands:
         self._save(f"Save {what}", f"{self._stem()}-{what}", _PICTURES, save)
 
     def save_tensor(self) -> None:
-        side = self._document.shown
-        if weight := side.weight_of(self._document.selection) if side else None:
+        side = self._document.display.shown
+        if weight := side.weight_of(self._document.display.selection) if side else None:
             stem = f"{self._stem()}-tensor-{weight.tensor.index}"
             self._save("Save tensor", stem, {"npy": "NumPy array (*.npy)"}, partial(save_weights, [weight]))
 
     def save_table(self) -> None:
-        side = self._document.shown
+        side = self._document.display.shown
         if side is None:
             return
 
@@ -166,12 +172,12 @@ class Commands:
         self._save("Save table", f"{self._stem()}-weights", {"csv": "CSV table (*.csv)"}, save)
 
     def save_recipe(self) -> None:
-        document, recipe = self._document, self._document.recipe
-        keep = partial(setattr, document, "saved_recipe", recipe)
+        document, recipe = self._document, self._document.pipeline.recipe
+        keep = partial(setattr, document.pipeline, "saved_recipe", recipe)
         self._save("Save recipe", f"{self._stem()}-recipe", {"json": "Recipe (*.json)"}, recipe.save, keep)
 
     def save_report(self) -> None:
-        pipeline, samples, request = self._pipeline(), self._document.samples, self._document.request
+        pipeline, samples, request = self._document.runner(), self._document.data.samples, self._document.request
 
         def save(path: Path) -> None:
             from sparsescope.report import write_report
@@ -180,20 +186,6 @@ class Commands:
 
         self._save("Save report", f"{self._stem()}-report", {"html": "Web page (*.html)"}, save)
 
-    def _pipeline(self) -> Callable[..., Result]:
-        """The pipeline as it is now, to be run on another thread, whether or not its preview is done."""
-        document = self._document
-        assert document.preview is not None
-        earlier = document.preview.result
-        return partial(
-            run_pipeline,
-            earlier.source,
-            document.recipe.passes,
-            document.recipe.target,
-            earlier=earlier,
-            samples=document.samples,
-        )
-
     def export(self) -> None:
         document, preferred = self._document, self._document.destination[1]
         path = self._ask_to_save(
@@ -201,12 +193,17 @@ class Commands:
         )
         if path is None or document.preview is None:
             return
-        pipeline, recipe, samples, request = self._pipeline(), document.recipe, document.samples, document.request
+        pipeline, recipe, samples, request = (
+            self._document.runner(),
+            document.pipeline.recipe,
+            document.data.samples,
+            document.request,
+        )
 
         def done(outcome: tuple[Export, list[str]]) -> None:
             written, lost = outcome
             if request and document.request and document.request.path == request.path:
-                document.saved_recipe = recipe
+                document.pipeline.saved_recipe = recipe
                 if path.resolve() == request.path.resolve():  # our own change needs no offer to reload
                     document.stamp = stamp_of(path)
             assert written.verification is not None
@@ -226,14 +223,10 @@ class Commands:
         document, request = self._document, self._document.request
         if request is None:
             return
-        extra = [
-            word
-            for flag, value in (("--member", request.member), ("--inputs", request.inputs))
-            if value
-            for word in (flag, str(value))
-        ]
+        extra = ["--member", request.member] if request.member else []
+        extra += document.data.request.arguments if document.data.request else []
         output = self._folder() / f"{self._stem()}-optimized.{self._document.destination[1]}"
-        text = command_line(request.path, output, document.recipe.passes, document.target, *extra)
+        text = command_line(request.path, output, document.pipeline.recipe.passes, document.target, *extra)
         QApplication.clipboard().setText(text)
         self._banner.say(f"Copied: {text}")
 
@@ -242,8 +235,8 @@ class Commands:
         document = self._document
         if document.preview is None:
             return
-        kept = _without_automatic(document.recipe.steps)
-        earlier, target, samples = document.preview.result, document.recipe.target, document.samples
+        kept = _without_automatic(document.pipeline.recipe.steps)
+        earlier, target, samples = document.preview.result, document.pipeline.recipe.target, document.data.samples
         passes = Recipe(tuple(kept)).passes
 
         def work() -> "Choice":
@@ -253,11 +246,11 @@ class Commands:
 
         def done(choice: "Choice") -> None:
             steps = [*kept, *map(Step, choice.passes)]
-            document.edit_steps(steps, f"Optimize for {aim}", len(steps) - 1 if steps else None)
-            if document.view is View.BEFORE:
-                document.set_view(View.AFTER)
+            document.pipeline.edit_steps(steps, f"Optimize for {aim}", len(steps) - 1 if steps else None)
+            if document.display.view is View.BEFORE:
+                document.display.set_view(View.AFTER)
             self._banner.say(
                 f"Optimize for {aim}: {'; '.join(choice.notes[:3])}.", "good" if choice.passes else "warning"
             )
 
-        document.tasks.start("auto", work, done, status=f"Optimizing for {aim}")
+        document.tasks.start(PROPOSAL, work, done, status=f"Optimizing for {aim}")

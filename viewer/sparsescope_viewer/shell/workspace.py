@@ -3,20 +3,21 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.document import Document
+from sparsescope_viewer.details.properties import PropertiesPanel
+from sparsescope_viewer.details.statistics import StatisticsPanel
+from sparsescope_viewer.findings.panel import FindingsPanel
 from sparsescope_viewer.graph.panel import GraphPanel
 from sparsescope_viewer.heat.panel import HeatPanel
-from sparsescope_viewer.panels.findings import FindingsPanel
-from sparsescope_viewer.panels.layers import LayersPanel
-from sparsescope_viewer.panels.options import OptionsForm
-from sparsescope_viewer.panels.outcome import CheckPanel
-from sparsescope_viewer.panels.properties import PropertiesPanel
-from sparsescope_viewer.panels.records import RecordsPanel
-from sparsescope_viewer.panels.statistics import StatisticsPanel
-from sparsescope_viewer.panels.steps import StepsPanel
-from sparsescope_viewer.panels.sweep import SweepPanel, selected_prune
-from sparsescope_viewer.panels.weights import WeightsPanel
+from sparsescope_viewer.layers.layers import LayersPanel
+from sparsescope_viewer.layers.weights import WeightsPanel
+from sparsescope_viewer.pipeline.options import OptionsForm
+from sparsescope_viewer.pipeline.outcome import CheckPanel
+from sparsescope_viewer.pipeline.records import RecordsPanel
+from sparsescope_viewer.pipeline.steps import StepsPanel
+from sparsescope_viewer.pipeline.sweep import SweepPanel, selected_prune
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.figures import Figures
 from sparsescope_viewer.widgets.basics import tip
 
 
@@ -37,7 +38,7 @@ def _split(splitter: QSplitter, parts: dict[QWidget, int]) -> QSplitter:
 
 
 class Workspace(QSplitter):
-    def __init__(self, document: Document, assessment: Assessment) -> None:
+    def __init__(self, document: Document, assessment: Assessment, figures: Figures) -> None:
         super().__init__(Qt.Orientation.Vertical)
         self._document, self._assessment = document, assessment
         self.weights, self.findings = WeightsPanel(document, assessment), FindingsPanel(document, assessment)
@@ -60,10 +61,10 @@ class Workspace(QSplitter):
         # Whether Properties came forward by itself, because the selection has no heatmap.
         self._stands_in = False
         self._had_prune = False
-        document.selection_changed.connect(self._suit_selection)
+        document.display.selection_changed.connect(self._suit_selection)
         document.opened.connect(self._suit_selection)
-        document.recipe_changed.connect(self._suit_step)
-        document.step_changed.connect(self._suit_step)
+        document.pipeline.changed.connect(self._suit_step)
+        document.pipeline.step_changed.connect(self._suit_step)
         assessment.findings_changed.connect(self._count_findings)
         assessment.check_changed.connect(self._show_failure)
         self.right.tabBarClicked.connect(self._keep_tab)
@@ -82,8 +83,8 @@ class Workspace(QSplitter):
         self._stands_in = False
 
     def _suit_selection(self) -> None:
-        scene = self._document.scene
-        has_weight = scene is not None and any(scene.counterparts(self._document.selection))
+        scene = self._document.display.scene
+        has_weight = scene is not None and any(scene.counterparts(self._document.display.selection))
         if scene and not has_weight and self.right.currentWidget() is self.heat:
             self.right.setCurrentWidget(self.properties)
             self._stands_in = True

@@ -5,17 +5,18 @@ import numpy as np
 from sparsescope.analysis.heatmap import sheet_of
 from sparsescope.analysis.statistics import BINS, Statistics, statistics
 from sparsescope.text import amount
-from sparsescope_viewer.document import Document
-from sparsescope_viewer.heat.subjects import facts, pattern_facts
-from sparsescope_viewer.panels.lazy import LazyPanel
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import column
 from sparsescope_viewer.widgets.chart import Chart, Series
+from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.sections import SectionsView
 
 
 class StatisticsPanel(LazyPanel):
     def __init__(self, document: Document) -> None:
-        super().__init__(document.scene_changed, document.view_changed, document.selection_changed)
+        super().__init__(
+            document.display.scene_changed, document.display.view_changed, document.display.selection_changed
+        )
         self._document = document
         self.chart, self.view = Chart(), SectionsView("Statistics")
         box = column(self.chart, self.view)
@@ -28,15 +29,14 @@ class StatisticsPanel(LazyPanel):
 
     def refresh(self) -> None:
         document = self._document
-        weight = document.shown.weight_of(document.selection) if document.shown else None
+        weight = document.display.shown.weight_of(document.display.selection) if document.display.shown else None
         self.forget()
         self.view.show_sections([])
         self.chart.show_series(None, "Counting…" if weight else "Select a weight.")
         if weight is None:
             return
 
-        def done(made: tuple[Statistics, str]) -> None:
-            found, pattern = made
+        def done(found: Statistics) -> None:
             edges = np.linspace(found.least, found.most, BINS + 1)
             centres = ((edges[1:] + edges[:-1]) / 2).tolist()
             title = "Real values that are not zero"
@@ -47,12 +47,12 @@ class StatisticsPanel(LazyPanel):
                 "dead columns": found.dead_columns,
                 "NaN or infinite": found.not_finite,
             }
-            rows = [("tensor", facts(weight)), ("zeros", pattern), *((k, f"{v:.6g}") for k, v in figures.items())]
+            rows = [(k, f"{v:.6g}") for k, v in figures.items()]
             self.view.show_sections([(weight.tensor.label, rows + [(k, f"{v:,}") for k, v in counts.items()])])
 
         document.tasks.start(
             "statistics",
-            lambda: (statistics(sheet_of(weight).numbers), pattern_facts(weight)),
+            lambda: statistics(sheet_of(weight).numbers),
             done,
             failed=lambda error: self.chart.show_series(None, f"This tensor cannot be read: {error}."),
         )

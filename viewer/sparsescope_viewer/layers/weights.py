@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from sparsescope.analysis.table import storage
 from sparsescope.analysis.zeros import WeightSummary
 from sparsescope.text import dims, percent, size
-from sparsescope_viewer.assessment import Assessment
-from sparsescope_viewer.document import Document
+from sparsescope_viewer.state.assessment import Assessment
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import column
 from sparsescope_viewer.widgets.table import Column, Table
 
@@ -28,7 +28,7 @@ class WeightsPanel(QWidget):
         self.filter = QLineEdit(placeholderText="Filter by name", clearButtonEnabled=True)
         self.table: Table[WeightSummary] = Table(
             [
-                Column("Name", lambda s: document.brief(s.weight.tensor.label), tooltip=_details, is_path=True),
+                Column("Name", lambda s: s.weight.tensor.label, tooltip=_details, is_path=True),
                 Column("Shape", lambda s: dims(s.weight.tensor.shape), 14, lambda s: s.weight.tensor.elements),
                 Column("Type", lambda s: str(s.weight.tensor.dtype), 8),
                 Column(
@@ -63,16 +63,16 @@ class WeightsPanel(QWidget):
         )
         self.table.horizontalHeader().setSortIndicator(_SAVING, Qt.SortOrder.DescendingOrder)
         self.setLayout(column(self.filter, self.table, margin=4))
-        self.table.chosen.connect(lambda summary, _: document.select_tensor(summary.weight.id))
+        self.table.chosen.connect(lambda summary, _: document.display.select_tensor(summary.weight.id))
         for signal in (
-            document.scene_changed,
-            document.view_changed,
+            document.display.scene_changed,
+            document.display.view_changed,
             assessment.findings_changed,
             self.filter.textChanged,
         ):
             signal.connect(self._refresh)
         document.opened.connect(self._start_over)
-        document.selection_changed.connect(self._mark)
+        document.display.selection_changed.connect(self._mark)
 
     def _saving(self, summary: WeightSummary) -> str:
         if self._assessment.findings is None:
@@ -90,13 +90,13 @@ class WeightsPanel(QWidget):
             self.table.scrollToTop()
 
     def _refresh(self) -> None:
-        side, wanted = self._document.shown, self.filter.text().strip().lower()
+        side, wanted = self._document.display.shown, self.filter.text().strip().lower()
         rows = list(side.summaries.values()) if side else []
         self.table.set_rows([row for row in rows if wanted in row.weight.tensor.label.lower()] if wanted else rows)
         self._mark(scroll=False)
 
     def _mark(self, *, scroll: bool = True) -> None:
-        tensor = self._document.selection.tensor
+        tensor = self._document.display.selection.tensor
         self.table.mark(lambda summary: summary.weight.tensor.id == tensor, scroll=scroll)
 
     def resizeEvent(self, event: QResizeEvent) -> None:

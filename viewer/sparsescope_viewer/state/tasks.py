@@ -28,6 +28,8 @@ class _Task:
     status: str
     # Work that got as far as replacing a file has happened, and is reported even if it was then cancelled.
     cannot_be_undone: bool
+    # The user is waiting to see its result, so work in the background holds back.
+    is_urgent: bool
     cancel: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
     result: Any = None
@@ -47,6 +49,7 @@ class Tasks(QObject):
         self._waiting: dict[str, _Task] = {}
         self._discarded: list[object] = []
         self._is_shut_down = False
+        self._finishing: list[_Task] = []
         self._may_run = threading.Event()
         self._may_run.set()
         self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
@@ -54,6 +57,11 @@ class Tasks(QObject):
     @property
     def is_busy(self) -> bool:
         return bool(self._running)
+
+    @property
+    def has_urgent_work(self) -> bool:
+        """A task counts until its result is shown, since that may start the next."""
+        return any(task.is_urgent for task in (*self._running.values(), *self._waiting.values(), *self._finishing))
 
     def is_running(self, *channels: str) -> bool:
         return any(channel in self._running for channel in channels)
@@ -76,12 +84,13 @@ class Tasks(QObject):
         failed: Callable[[Exception], object] | None = None,
         status: str = "",
         cannot_be_undone: bool = False,
+        is_urgent: bool = False,
     ) -> None:
         """`done` or `failed` is called on the GUI thread, unless the work is cancelled first."""
         if self._is_shut_down:
             return
         self.cancel(channel)
-        self._waiting[channel] = _Task(channel, work, done, failed, status, cannot_be_undone)
+        self._waiting[channel] = _Task(channel, work, done, failed, status, cannot_be_undone, is_urgent)
         self._advance(channel)
         self.changed.emit()
 
@@ -174,8 +183,12 @@ class Tasks(QObject):
         task.thread.join()
         self._advance(channel)
         if task.is_complete and (not task.cancel.is_set() or task.cannot_be_undone):
-            with self.paused():
-                task.done(task.result)
+            self._finishing.append(task)
+            try:
+                with self.paused():
+                    task.done(task.result)
+            finally:
+                self._finishing.remove(task)
         elif task.error and not task.cancel.is_set():
             (task.failed or self.failed.emit)(task.error)
         self.changed.emit()

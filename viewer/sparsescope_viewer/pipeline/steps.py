@@ -8,14 +8,14 @@ from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, Q
 
 from sparsescope.passes import PASSES, spec_of
 from sparsescope.text import printable, shorten
-from sparsescope_viewer.document import Document
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, row, tip
 
 
 def passes_menu(document: Document, parent: QWidget) -> QMenu:
     menu = QMenu("&Add pass", parent, toolTipsVisible=True)
     for name, pass_type in PASSES.items():
-        menu.addAction(name, partial(document.add_pass, pass_type())).setToolTip(tip(pass_type.summary))
+        menu.addAction(name, partial(document.pipeline.add_pass, pass_type())).setToolTip(tip(pass_type.summary))
     return menu
 
 
@@ -27,14 +27,14 @@ class StepList(QListWidget):
         self.setDragDropMode(QAbstractItemView.DragDropMode.InternalMove)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setToolTip(tip("Click a step to see the model at that step. Untick it to switch it off"))
-        self.currentRowChanged.connect(lambda number: document.show_step(number if number >= 0 else None))
+        self.currentRowChanged.connect(lambda number: document.pipeline.show_step(number if number >= 0 else None))
         self.itemChanged.connect(self._switch)
-        document.recipe_changed.connect(self._refresh)
-        document.step_changed.connect(self._refresh)
+        document.pipeline.changed.connect(self._refresh)
+        document.pipeline.step_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         """Items are reused, since one of them may be in the middle of a click."""
-        steps = self._document.recipe.steps
+        steps = self._document.pipeline.recipe.steps
         with QSignalBlocker(self):
             while self.count() > len(steps):
                 self.takeItem(self.count() - 1)
@@ -42,25 +42,25 @@ class StepList(QListWidget):
                 item = self.item(number) if number < self.count() else QListWidgetItem(self)
                 item.setText(shorten(printable(spec_of(transform)), 200))
                 item.setCheckState(Qt.CheckState.Checked if enabled else Qt.CheckState.Unchecked)
-            self.setCurrentRow(-1 if self._document.step is None else self._document.step)
+            self.setCurrentRow(-1 if self._document.pipeline.step is None else self._document.pipeline.step)
 
     def _switch(self, item: QListWidgetItem) -> None:
-        steps, number = list(self._document.recipe.steps), self.row(item)
+        steps, number = list(self._document.pipeline.recipe.steps), self.row(item)
         steps[number] = steps[number]._replace(enabled=item.checkState() is Qt.CheckState.Checked)
         title = f"Switch {steps[number].transform.name} {'on' if steps[number].enabled else 'off'}"
-        self._document.edit_steps(steps, title, self._document.step)
+        self._document.pipeline.edit_steps(steps, title, self._document.pipeline.step)
 
     def shift(self, by: int) -> None:
-        steps, number = list(self._document.recipe.steps), self._document.step
+        steps, number = list(self._document.pipeline.recipe.steps), self._document.pipeline.step
         if number is not None and 0 <= number + by < len(steps):
             steps.insert(number + by, steps.pop(number))
-            self._document.edit_steps(steps, f"Move {steps[number + by].transform.name}", number + by)
+            self._document.pipeline.edit_steps(steps, f"Move {steps[number + by].transform.name}", number + by)
 
     def remove(self) -> None:
-        steps, number = list(self._document.recipe.steps), self._document.step
+        steps, number = list(self._document.pipeline.recipe.steps), self._document.pipeline.step
         if number is not None:
             title = f"Remove {steps.pop(number).transform.name}"
-            self._document.edit_steps(steps, title, len(steps) - 1 if steps else None)
+            self._document.pipeline.edit_steps(steps, title, len(steps) - 1 if steps else None)
 
     def dropEvent(self, event: QDropEvent) -> None:
         onto = self.indexAt(event.position().toPoint()).row()
@@ -89,11 +89,11 @@ class StepsPanel(QWidget):
         self.down = button("↓", "Move the pass down (Alt+Down)", partial(self.list.shift, 1))
         self.remove = button("Remove", "Remove the pass (Delete)", self.list.remove)
         self.setLayout(column(row(self.add, STRETCH, self.up, self.down, self.remove), self.list, margin=4))
-        document.recipe_changed.connect(self._enable)
-        document.step_changed.connect(self._enable)
+        document.pipeline.changed.connect(self._enable)
+        document.pipeline.step_changed.connect(self._enable)
 
     def _enable(self) -> None:
-        step = self._document.step
+        step = self._document.pipeline.step
         self.remove.setEnabled(step is not None)
         self.up.setEnabled(bool(step))
-        self.down.setEnabled(step is not None and step + 1 < len(self._document.recipe.steps))
+        self.down.setEnabled(step is not None and step + 1 < len(self._document.pipeline.recipe.steps))

@@ -1,0 +1,1 @@
+"""The selection and the model, in words and figures."""

@@ -1,0 +1,1 @@
+"""The tree of modules and layers, with their figures."""

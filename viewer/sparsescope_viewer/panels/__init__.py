@@ -1,1 +1,0 @@
-"""The tables and forms around the graph and the heatmap."""

@@ -1,0 +1,1 @@
+"""The passes, their options, and what they come to."""
