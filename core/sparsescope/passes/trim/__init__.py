@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from sparsescope.passes.base import Effect, Job, Pass, option
 from sparsescope.passes.trim.cutting import Cutter
-from sparsescope.passes.trim.tracing import Tracer
+from sparsescope.passes.trim.liveness import Liveness
+from sparsescope.passes.trim.trace import Trace
+from sparsescope.passes.trim.tracing import follow_channels
 from sparsescope.passes.trim.zero_scales import mend_zero_scales
 from sparsescope.passes.wiring import keep_only_if_smaller
 
@@ -12,7 +14,7 @@ from sparsescope.passes.wiring import keep_only_if_smaller
 @dataclass(frozen=True, kw_only=True)
 class TrimChannels(Pass):
     name = "trim-channels"
-    summary = "Cut channels that are never used, for a dense model that is smaller and faster on every runtime"
+    summary = "Cut unused channels, neurons and heads, for a dense model that is smaller and faster on every runtime"
     effect = Effect.LOSSLESS
     when_idle = "no FULLY_CONNECTED or convolution has constant weights"
 
@@ -21,8 +23,9 @@ class TrimChannels(Pass):
     )
 
     def apply(self, job: Job) -> None:
-        trace = Tracer(job, cuts_hybrid_inputs=self.hybrid_inputs)
-        trace.run()
+        trace = Trace(job.model, reads_values=True, cuts_hybrid_inputs=self.hybrid_inputs)
+        follow_channels(trace, job.selects_weight)
+        Liveness(trace.all_axes(), trace.links, trace.pins).settle()
         cutter = Cutter(job, trace)
         cutter.run()
         if not any(record.applied for record in job.records):
@@ -30,6 +33,6 @@ class TrimChannels(Pass):
         if trace.cuts_hybrid_range():
             job.changes_rounding()
         saved = sum(record.bytes_before - record.bytes_after for record in job.records)
-        keep_only_if_smaller(job, saved - cutter.copied_bytes)
+        keep_only_if_smaller(job, saved - cutter.copies.added_bytes)
         if job.target.has_xnnpack:
             mend_zero_scales(job)

@@ -1,7 +1,4 @@
-"""Channels whose value is the same whatever the input.
-
-An array of "levels" has one real value per channel, with NaN for a channel that varies.
-"""
+"""What a layer makes of inputs that are the same for every sample. Levels here have one value per channel."""
 
 from typing import NamedTuple
 
@@ -9,9 +6,9 @@ import numpy as np
 
 from sparsescope.model import DType, Op, Tensor
 from sparsescope.model.weights import Weight
+from sparsescope.passes.trim.levels import activated
 from sparsescope.sparse.layout import Array, Mask
 
-_CLAMPS = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 # Kernels round a result differently when it lies this close to halfway between two steps.
 _TIE_MARGIN = 0.01
 
@@ -36,14 +33,6 @@ class Layer(NamedTuple):
         return self.is_unpadded and not self.is_hybrid
 
 
-def only_zeros(levels: Array) -> Array:
-    return np.where(levels == 0, 0.0, np.nan)
-
-
-def clamped(levels: Array, activation: str) -> Array:
-    return np.clip(levels, *_CLAMPS[activation]) if activation in _CLAMPS else levels * np.nan
-
-
 def layer_levels(layer: Layer, sums: Array) -> Array:
     """The levels of a layer's result, from the real sums of its products."""
     weights = layer.filter.tensor
@@ -56,7 +45,7 @@ def layer_levels(layer: Layer, sums: Array) -> Array:
     if layer.result.is_quantized:
         return sums * np.nan
     biased = sums + (layer.bias.numbers().real() if layer.bias else 0)
-    levels = clamped(biased, layer.biased_op.option("fused_activation_function", "NONE"))
+    levels = activated(biased, layer.biased_op)
     return np.where(np.isfinite(levels), levels, np.nan)
 
 
@@ -65,7 +54,7 @@ def _requantized(layer: Layer, biased: Array, product_step: Array) -> Array:
     if not scale > 0 or not layer.result.dtype.is_integer:
         return biased * np.nan
     bounds = np.iinfo(layer.result.dtype.numpy)
-    steps = clamped(biased, layer.biased_op.option("fused_activation_function", "NONE")) / scale
+    steps = activated(biased, layer.biased_op) / scale
     steps = np.clip(steps, bounds.min - zero_point, bounds.max - zero_point)
     is_sure: Mask = np.abs(steps - np.round(steps)) < 0.5 - _TIE_MARGIN - product_step / scale
     if layer.result.dtype is DType.INT16:  # its kernels shorten the multiplier

@@ -1,0 +1,39 @@
+"""Changed copies of small constants. Equal copies share their bytes."""
+
+from dataclasses import replace
+
+from sparsescope.model import Op, Tensor
+from sparsescope.model.edit import Edit
+from sparsescope.sparse.layout import Array
+
+# About what the tables of an op and its two new tensors take in a file.
+_NEW_OP_BYTES = 256
+
+
+class Copies:
+    def __init__(self, edit: Edit) -> None:
+        self._edit = edit
+        self._contents: dict[object, Tensor] = {}
+        # An upper bound on what the copies add to the file.
+        self.added_bytes = 0
+
+    def holding(self, tensor: Tensor, values: Array) -> Tensor:
+        key = tensor.dtype, values.tobytes()
+        if key not in self._contents:
+            self._contents[key] = tensor.with_values(values)
+        return replace(tensor, buffer=self._contents[key].buffer, sparsity=None)
+
+    def give(self, op: Op, slot: int, tensor: Tensor, values: Array) -> None:
+        """Gives one op a changed constant. Any other reader keeps the old one."""
+        edit, changed = self._edit, self.holding(tensor, values)
+        self.added_bytes += changed.stored_bytes
+        if len(edit.model.readers[tensor.id]) == 1 and tensor.id not in edit.model.exposed:
+            edit.set_tensor(changed)
+        else:
+            edit.set_input(op, slot, edit.add_tensor(op, changed, f"trimmed_{tensor.id}"))
+
+    def new(self, beside: Op, like: Tensor, values: Array) -> Tensor:
+        """A constant for a new op."""
+        constant = replace(like, shape=values.shape, shape_signature=None)
+        self.added_bytes += _NEW_OP_BYTES
+        return self._edit.add_tensor(beside, self.holding(constant, values.astype(like.dtype.numpy)), "trimmed_places")
