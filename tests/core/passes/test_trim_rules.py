@@ -688,7 +688,8 @@ def test_a_layer_whose_input_is_a_constant():
 def test_sparse_weights(kind, block, left):
     net = Net(kind)
     x = net.fc(net.data((1, 64)), net.weights(pruned((64, 64), 0.8, block), name="producer"))
-    model = apply(net.model(net.fc(x, ignoring((4, 64), slice(0, None, 2)))), "sparse-encode:only=producer")
+    model = net.model(net.fc(x, ignoring((4, 64), slice(0, None, 2))))
+    model = apply(model, "sparse-encode:only=producer", target="litert-cpu")
     assert named(model, "producer").is_sparse
     result = check(model, left)
     assert named(result, "producer").is_sparse
