@@ -23,6 +23,10 @@ def test_api_examples(tmp_path, monkeypatch):
     assert (tmp_path / "dense.circle").exists()
 
 
+def test_the_arena_example():
+    exec(*blocks("micro.md", "python"), {})
+
+
 def test_the_example_pass():
     names = {"__name__": "tests.nets"}
     exec(*blocks("architecture.md", "python"), names)

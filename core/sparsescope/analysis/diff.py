@@ -103,7 +103,7 @@ def _seen(model: Model, op: Op, slot: int) -> Weight | None:
 
 
 def _same_values(a: Weight, b: Weight) -> bool:
-    if a.tensor is b.tensor and a.shuffle == b.shuffle:
+    if a.shuffle == b.shuffle and a.tensor.shape == b.tensor.shape and _same_tensor(a.tensor, b.tensor):
         return True
     try:
         old, new = a.values(), b.values()

@@ -13,6 +13,7 @@ from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
 
+_GLIMPSE = 256
 _Item = TypeVar("_Item", Op, Tensor)
 
 
@@ -40,7 +41,7 @@ class _Matching:
         for ours, theirs in ((old.inputs, new.inputs), (old.outputs, new.outputs)):
             if len(ours) == len(theirs):
                 self._pair_all(zip(ours, theirs, strict=True))
-        for key in (self._result_key, _shape_key, lambda _, op: op.label):
+        for key in (self._result_key, _constants_key, _shape_key, lambda _, op: op.label):
             self._pair_by(old.ops, new.ops, key)
         self._pair_runs(*self._unpaired(old.ops, new.ops))
         for op in new.ops:
@@ -86,6 +87,13 @@ class _Matching:
             ours, theirs = weights_of(self._reference).of(old, slot), weights_of(self._other).of(new, slot)
             if ours and theirs:
                 self._pair_all([(ours.id, theirs.id)])
+
+
+def _constants_key(model: Model, op: Op) -> Hashable:
+    """It tells like layers apart, even if a file without names has them in another order."""
+    weights = (weights_of(model).of(op, slot) for slot in range(len(op.inputs)))
+    buffers = [weight.tensor.buffer.data for weight in weights if weight and weight.tensor.buffer]
+    return (op.label, *(data[:: data.size // _GLIMPSE + 1].tobytes() for data in buffers)) if buffers else None
 
 
 def _shape_key(model: Model, op: Op) -> Hashable:

@@ -17,6 +17,8 @@ def storage(weight: Weight) -> str:
     tensor = weight.tensor
     if tensor.is_sparse:
         return "sparse"
+    if weight.packed:
+        return "packed"
     return "shuffled" if weight.shuffle else "dense"
 
 

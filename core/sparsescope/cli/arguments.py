@@ -68,6 +68,15 @@ def _path(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
+def _size(text: str) -> int:
+    from sparsescope.budgets import parse_size
+
+    try:
+        return parse_size(text)
+    except SparsescopeError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _passes_help() -> str:
     from sparsescope.passes import PASSES
     from sparsescope.passes.options import options_of
@@ -116,6 +125,9 @@ def _command_parser(command: str) -> _Parser:
         parser.add_output("a .tflite or .circle file, or a .task for a model from a bundle; it may be MODEL")
         parser.add_pipeline()
         parser.add_argument("--auto", choices=("size", "speed"), help="add the lossless passes that serve this aim")
+        for flag, what in (("--max-flash", "the file"), ("--max-ram", "RAM (on micro, the arena)")):
+            help_text = f"write nothing unless {what} fits in this many bytes; 32K and 32KB are 32,768"
+            parser.add_argument(flag, metavar="SIZE", type=_size, help=help_text)
         parser.add_argument("--no-verify", action="store_true", help="skip the runtime check and the measurements")
     elif command == "extract":
         parser.add_output("a .npz file, or a .npy file for one tensor")

@@ -6,11 +6,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from sparsescope.analysis.arena import arena_of
+from sparsescope.analysis.arena.describe import arena_fields, arena_rows
 from sparsescope.errors import InputError
 from sparsescope.model import Model
 from sparsescope.passes import parse_pass, spec_of
 from sparsescope.recipe import Recipe, Step
-from sparsescope.targets import target_named
+from sparsescope.targets import Target, target_named
 
 if TYPE_CHECKING:
     from sparsescope.data.samples import Samples
@@ -42,6 +44,18 @@ def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
+def print_arena(model: Model, measured: int | None) -> None:
+    print("Arena in TFLite Micro")
+    print_table(arena_rows(model, arena_of(model), measured))
+
+
+def arena_json(model: Model, target: Target, measured: int | None) -> dict[str, Any]:
+    if not target.has_arena:
+        return {"arena_bytes": None, "arena": None}
+    arena = arena_of(model)
+    return {"arena_bytes": measured or arena.total, "arena": arena_fields(model, arena, measured)}
+
+
 def print_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
@@ -62,5 +76,5 @@ def finding_json(model: Model, finding: "Finding") -> dict[str, Any]:
 
 def finding_text(finding: "Finding") -> str:
     target = f"--target {finding.target.name}" if finding.target else ""
-    words = " ".join(filter(None, (target, finding.fix and f"--pass {spec_of(finding.fix)}")))
+    words = " ".join(filter(None, (target, f"--pass {spec_of(finding.fix)}" if finding.fix else "")))
     return f"{finding.severity}: {finding.message}" + (f" [{words}]" if words else "")

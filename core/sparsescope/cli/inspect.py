@@ -10,7 +10,7 @@ from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells, weight_fields
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
 from sparsescope.cli import DONE
-from sparsescope.cli.common import finding_json, finding_text, print_json, print_table
+from sparsescope.cli.common import arena_json, finding_json, finding_text, print_arena, print_json, print_table
 from sparsescope.findings import Finding, inspect
 from sparsescope.formats import read
 from sparsescope.model import Model
@@ -26,10 +26,14 @@ def run(arguments: Namespace) -> int:
     target = chosen or default_target(model.format)
     weights = list(summaries(model).values())
     findings = inspect(model, target)
+    measured = _measured_arena(model) if target.has_arena else None
     if not arguments.json:
         print(printable(arguments.model.name))
         print_table(overview(model))
         _print_weights(model, weights)
+        if target.has_arena:
+            print()
+            print_arena(model, measured)
         _print_findings(findings, target)
         return DONE
     for_each(block_stats, [summary.weight for summary in weights if summary.is_layer])
@@ -42,10 +46,19 @@ def run(arguments: Namespace) -> int:
             "subgraphs": len(model.subgraphs),
             "ops": len(model.ops),
             "weights": [_weight_json(model, summary, target) for summary in weights],
+            **arena_json(model, target, measured),
             "findings": [finding_json(model, finding) for finding in findings],
         }
     )
     return DONE
+
+
+def _measured_arena(model: Model) -> int | None:
+    # These are slow to import, and only this target needs them.
+    from sparsescope.runtime.measurement import measured_arena
+    from sparsescope.runtime.subjects import Subject
+
+    return measured_arena(Subject(model))
 
 
 def _weight_json(model: Model, summary: WeightSummary, target: Target) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
+from sparsescope.budgets import Fit, Need, Room
 from sparsescope.cli import CHECK_FAILED, DONE, common, complain, verdicts
 from sparsescope.export import CheckFailedError, Export, export, lost_target_lines
 from sparsescope.formats import format_for, image_of, read
 from sparsescope.isolation import warm_children
 from sparsescope.passes import Effect, spec_of
-from sparsescope.pipeline import Stage, run_pipeline
+from sparsescope.pipeline import Result, Stage, run_pipeline
 from sparsescope.text import printable, shorten
 
 if TYPE_CHECKING:
@@ -25,21 +26,27 @@ def run(arguments: Namespace) -> int:
     verify = not arguments.no_verify
     result = run_pipeline(source, recipe.passes, recipe.target, file_format, samples=samples)
     notes: tuple[str, ...] = ()
-    bench = None
+    bench, room = None, Room(arguments.max_flash, arguments.max_ram)
     if arguments.auto:
         from sparsescope.auto import choose
         from sparsescope.runtime.bench import Bench
 
         bench = Bench.for_result(result, samples)
-        _, notes, result = choose(result, arguments.auto, check=verify, bench=bench)
+        _, notes, result = choose(result, arguments.auto, check=verify, bench=bench, room=room)
     lost, failure = lost_target_lines(result), None
+    fit = _fit(room, result, verify) if room else None
+    report = _print_json if arguments.json else _print_text
+    if fit and not fit.fits:
+        result.require_sound()
+        report(Export(arguments.output, 0, result), notes, lost, fit)
+        complain(f"nothing was written. The result {fit}")
+        return CHECK_FAILED
     try:
         done = export(result, arguments.output, verify=verify, samples=samples, measure=True, bench=bench)
     except CheckFailedError as error:
         done, failure = Export(arguments.output, 0, result, error.verification), error
     arguments.result = result  # kept to the end, since freeing a large graph takes a tenth as long as making it
-    report = _print_json if arguments.json else _print_text
-    report(done, notes, lost)
+    report(done, notes, lost, fit)
     if failure:
         complain(failure)
         return CHECK_FAILED
@@ -50,11 +57,20 @@ def run(arguments: Namespace) -> int:
     return DONE
 
 
+def _fit(room: Room, result: Result, may_run: bool) -> Fit:
+    if not (may_run and result.target.has_arena):
+        return room.verdict(result)
+    from sparsescope.runtime.measurement import measured_arena
+    from sparsescope.runtime.subjects import Subject
+
+    return room.verdict(result, measured_arena(Subject.of_export(result)))
+
+
 def _is_written(done: Export) -> bool:
-    return not (done.verification and done.verification.failures)
+    return done.size > 0
 
 
-def _print_text(done: Export, notes: tuple[str, ...], lost: list[str]) -> None:
+def _print_text(done: Export, notes: tuple[str, ...], lost: list[str], fit: Fit | None) -> None:
     result = done.result
     for note in notes:
         print(f"auto: {note}")
@@ -65,6 +81,8 @@ def _print_text(done: Export, notes: tuple[str, ...], lost: list[str]) -> None:
     if done.cost:
         print("Cost")
         common.print_table([("", "before", "after", ""), *done.cost.rows()])
+    if fit:
+        print(f"The result {fit}")
     if _is_written(done):
         for line in lost:
             print(line)
@@ -84,7 +102,7 @@ def _print_stage(stage: Stage) -> None:
         print(f"  and {len(records) - _SHOWN_RECORDS:,} more; --json lists all")
 
 
-def _print_json(done: Export, notes: tuple[str, ...], lost: list[str]) -> None:
+def _print_json(done: Export, notes: tuple[str, ...], lost: list[str], fit: Fit | None) -> None:
     result, fields = done.result, ("subject", "applied", "reason", "bytes_before", "bytes_after")
     passes = [
         {
@@ -108,10 +126,16 @@ def _print_json(done: Export, notes: tuple[str, ...], lost: list[str]) -> None:
             "passes": passes,
             "verification": verification,
             "accuracy": verification and verification["accuracy"],
+            "fits": fit and fit.fits,
+            "budget": fit and {"verdict": fit.verdict, "flash": _need_json(fit.flash), "ram": _need_json(fit.ram)},
             "lost_targets": lost,
             "cost": done.cost and _cost_json(done.cost),
         }
     )
+
+
+def _need_json(need: Need) -> dict[str, Any]:
+    return {"what": need.what, "bytes": need.bytes, "limit": need.limit}
 
 
 def _cost_json(cost: "Cost") -> dict[str, Any]:

@@ -34,8 +34,8 @@ def _print(found: Profile) -> None:
     for note in tables.timing_notes(found):
         print(f"  {note}")
     print(f"  Weights in RAM on {found.target.title}: {size(found.weight_ram_bytes)}")
-    if found.arena_bytes is not None:
-        print(f"  Arena: {size(found.arena_bytes)}")
+    if found.target.has_arena:
+        common.print_arena(found.model, found.arena_bytes)
     print(f"The file, {size(sum(found.file.values()))}")
     common.print_table(tables.file_rows(found))
     if found.changes:
@@ -64,7 +64,7 @@ def _as_json(found: Profile) -> dict[str, Any]:
         "seconds": found.seconds,
         "macs": found.macs,
         "weight_ram_bytes": found.weight_ram_bytes,
-        "arena_bytes": found.arena_bytes,
+        **common.arena_json(found.model, found.target, found.arena_bytes),
         "signatures": [{**signature._asdict(), "problem": signature.problem or None} for signature in found.signatures],
         "ops": [{**op_json(op), **{name: getattr(op, name) for name in figures}} for op in found.ops.values()],
         "layer_errors": found.changes and changes_json(found.changes),

@@ -34,6 +34,8 @@ def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
     filters = [summary for summary in everything if summary.weight.is_filter and summary.zeros is not None]
     if not filters or any(summary.is_damaged for summary in everything) or model.find_metadata(COMPRESSION_METADATA):
         return []
+    if any(summary.weight.packed for summary in everything):
+        return []
     try:
         trims = {record.tensor: record for record in TrimChannels().run(model, target).records}
         usual = plans_for(model, target, SparseEncode())

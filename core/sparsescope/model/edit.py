@@ -64,11 +64,19 @@ class Edit:
         result: Tensor,
         *,
         options: Options | None = None,
+        custom_code: str | None = None,
         after: bool = False,
         first: bool = False,
     ) -> None:
         """An op of one output, just before (or after) an op of the model, and last (or first) of those added there."""
-        op = Op(next(self._ids), kind, tuple(source.id for source in sources), (result.id,), options)
+        op = Op(
+            next(self._ids),
+            kind,
+            tuple(source.id for source in sources),
+            (result.id,),
+            options,
+            custom_code=custom_code,
+        )
         self._ops[op.id] = op
         added = (self._after if after else self._before)[beside.id]
         added.insert(0 if first else len(added), op.id)

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -56,6 +56,25 @@ def may_count_buffers(model: Model) -> bool:
     return any(entry.name not in _UPDATERS and entry.name not in _SELF_CONTAINED for entry in model.metadata)
 
 
+def planned_offsets(model: Model) -> dict[int, int]:
+    """By tensor id, the places in TFLite Micro's arena that the file's plan gives."""
+    entry = model.find_metadata(ARENA_PLAN)
+    words = np.frombuffer(entry.data, "<i4", len(entry.data) // 4).tolist() if entry else []
+    return {tensor: offset for tensor, offset in zip(model.tensors, words[3:], strict=False) if offset >= 0}
+
+
+def arena_plan(model: Model, offsets: Mapping[int, int]) -> Metadata:
+    words = [1, len(model.subgraphs), len(model.tensors), *(offsets.get(tensor, -1) for tensor in model.tensors)]
+    return Metadata(ARENA_PLAN, Buffer.of(np.array(words, "<i4").tobytes()))
+
+
+def without_arena_plan(model: Model) -> Model:
+    plans = [entry for entry in model.metadata if entry.name == ARENA_PLAN]
+    gone = {entry.buffer for entry in plans}
+    listed = model.metadata_buffers and tuple(item for item in model.metadata_buffers if item not in gone)
+    return replace(model, metadata=tuple(e for e in model.metadata if e not in plans), metadata_buffers=listed)
+
+
 def _runtime_version(data: bytes, before: Model, after: Model) -> bytes:
     """It falls only if the first release of everything in the model is known."""
     current = tuple(int(part) for part in re.findall(rb"\d{1,9}", data)[:3])
@@ -78,8 +97,9 @@ def _same_ops(before: Model, after: Model) -> bool:
 def _arena_plan(data: bytes, before: Model, after: Model) -> bytes | None:
     """TFLite Micro's version, subgraphs, count and an offset per tensor. It holds while lifetimes do."""
     resized = (
-        tensor.buffer is None and tensor.id in before.tensors and tensor.shape != before.tensors[tensor.id].shape
+        tensor.buffer is None and (tensor.shape, tensor.dtype) != (old.shape, old.dtype)
         for tensor in after.tensors.values()
+        if (old := before.tensors.get(tensor.id))
     )
     if not _same_ops(before, after) or any(resized):
         return None

@@ -73,6 +73,8 @@ class Tensor:
     variants: tuple["Tensor", ...] | None = None
     external_buffer: int = 0
     compression: int = 0
+    # For a weight whose buffer was expanded from a packed form, what that form takes in the file.
+    packed_bytes: int = 0
 
     @property
     def label(self) -> str:
@@ -139,7 +141,7 @@ class Tensor:
         """Values and sparse indices, as the file holds them."""
         if self.buffer is None:
             return 0
-        return self.buffer.data.size + (self.sparsity.nbytes if self.sparsity else 0)
+        return self.packed_bytes or self.buffer.data.size + (self.sparsity.nbytes if self.sparsity else 0)
 
     @property
     def storage_key(self) -> Hashable:

@@ -1,7 +1,7 @@
-"""Constants as the ops that use them see them: through DENSIFY and DEQUANTIZE, and unshuffled."""
+"""Constants as the ops that use them see them: through DENSIFY, DEQUANTIZE and TFLM_DECODE, and unshuffled."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,6 +11,7 @@ from sparsescope import sparse
 from sparsescope.errors import OpaqueTensorError, TensorError
 from sparsescope.model import ops, shuffling
 from sparsescope.model.graph import Model, Op
+from sparsescope.model.packed import Packed, packed_constants
 from sparsescope.model.tensor import Buffer, QuantizationDetails, Tensor
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array, Layout, Mask, Sparsity
@@ -91,6 +92,9 @@ class Weight:
     is_compressed: bool = False
     scales: Tensor | None = None
     zero_points: Tensor | None = None
+    # If TFLM_DECODE expands it, `tensor` is that op's result with the values filled in, unless they are unreadable.
+    packed: Packed | None = None
+    unreadable: TensorError | None = None
 
     @property
     def id(self) -> int:
@@ -108,6 +112,8 @@ class Weight:
     def validate(self) -> None:
         """Raise TensorError if the values cannot be read, without decoding them."""
         tensor = self.tensor
+        if self.unreadable:
+            raise type(self.unreadable)(str(self.unreadable))
         if self.is_compressed:
             raise OpaqueTensorError("its data is compressed for TFLite Micro")
         count = tensor.stored_count()
@@ -116,7 +122,7 @@ class Weight:
 
     def values(self, *, stored_order: bool = False) -> Array:
         """The dense values, not dequantized, in the order that the arithmetic means."""
-        if self.is_compressed:
+        if self.is_compressed or self.unreadable:
             self.validate()
         values = self.tensor.values()
         if self.shuffle:
@@ -190,6 +196,10 @@ class Weights:
     def __iter__(self) -> Iterator[Weight]:
         return iter(self.stored.values())
 
+    @property
+    def are_packed(self) -> bool:
+        return any(weight.packed for weight in self)
+
     def of(self, op: Op, slot: int) -> Weight | None:
         tensor = op.input(slot)
         return None if tensor is None else self.behind.get(tensor)
@@ -208,11 +218,28 @@ def weights_of(model: Model) -> Weights:
             if tensor.buffer is not None and tensor.id not in model.producers
         }
         derived = {op.output: weight for weight in stored.values() for op in weight.chain if op.output is not None}
+        for packed in packed_constants(model):
+            weight = stored[packed.result.id] = _expanded(model, packed)
+            derived.update({op.output: weight for op in weight.chain[1:] if op.output is not None})
+            for source in (packed.indices, packed.table):
+                if all(op.custom_code == packed.op.custom_code for op, _ in model.readers[source.id]):
+                    stored.pop(source.id, None)
+                    derived[source.id] = weight
         sharers: dict[Buffer | None, list[Weight]] = {}
         for weight in stored.values():
             sharers.setdefault(weight.tensor.buffer, []).append(weight)
         _known[model] = Weights(stored, {**derived, **stored}, sharers)
     return _known[model]
+
+
+def _expanded(model: Model, packed: Packed) -> Weight:
+    tensor, problem = replace(packed.result, buffer=Buffer.of(b""), packed_bytes=packed.stored_bytes), None
+    try:
+        tensor = tensor.with_values(packed.values())
+    except TensorError as error:
+        problem = error.with_traceback(None)  # the traceback would keep the model alive
+    weight = _trace(model, tensor, model.places[tensor.id][0], model_is_compressed=False)
+    return replace(weight, chain=(packed.op, *weight.chain), packed=packed, unreadable=problem)
 
 
 def _trace(model: Model, tensor: Tensor, subgraph: int, model_is_compressed: bool) -> Weight:

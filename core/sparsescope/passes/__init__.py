@@ -5,6 +5,7 @@ from sparsescope.passes.decompose_hybrid import DecomposeHybrid
 from sparsescope.passes.densify import Densify
 from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
+from sparsescope.passes.plan_memory import PlanMemory
 from sparsescope.passes.prune import Prune
 from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.registry import PASSES, parse_pass, spec_of
@@ -24,6 +25,7 @@ __all__ = [
     "FoldDequantize",
     "Outcome",
     "Pass",
+    "PlanMemory",
     "Prune",
     "Quantize",
     "Record",

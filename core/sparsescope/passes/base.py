@@ -5,13 +5,13 @@ import glob
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from sparsescope.analysis.names import inherit, names_of
 from sparsescope.errors import PassError, TensorError
-from sparsescope.model import Model, Op, Tensor
+from sparsescope.model import Metadata, Model, Op, Tensor
 from sparsescope.model.biases import bias_place
 from sparsescope.model.edit import Edit
 from sparsescope.model.graph import FileFormat
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 LEFT_OUT = "left out by only= or skip="
 # Begins a pattern that is for raw tensor names alone.
 RAW = "raw:"
+PACKED = "its weights are stored for TFLM_DECODE; put densify before this step"
 _Value = TypeVar("_Value")
 
 
@@ -173,10 +174,10 @@ class Job:
     def note(self, subject: str, reason: str, *, applied: bool = False) -> None:
         self.records.append(Record(subject, applied, reason))
 
-    def replace_model(self, model: Model) -> None:
+    def replace_model(self, model: Model, new_metadata: tuple[Metadata, ...] = ()) -> None:
         """For a pass that rebuilds the whole model, in place of changes through `edit`."""
         model, dropped = carry_over(self.model, model)
-        self.edit = Edit(model)
+        self.edit = Edit(replace(model, metadata=model.metadata + new_metadata))
         self.edit.dropped_metadata = dropped
 
     def finish(self) -> Model:
@@ -238,6 +239,8 @@ class Pass(ABC):
     keeps_weights: ClassVar[bool] = False
     # Whether it mends a wrong sparse chain even when it has nothing else to do.
     mends_chains: ClassVar[bool] = False
+    # Whether it can work on a model whose weights TFLM_DECODE expands.
+    sees_through_decode: ClassVar[bool] = False
     needs_format: ClassVar[FileFormat | None] = None
 
     only: tuple[str, ...] = option((), "Touch only these layers, modules or tensors; * stands for any text")
@@ -269,6 +272,9 @@ class Pass(ABC):
         job = self.start(model, target, samples)
         if model.find_metadata(COMPRESSION_METADATA):
             job.note("model", "its weights are compressed for TFLite Micro; optimize before compressing")
+            return Outcome(model, tuple(job.records))
+        if job.weights.are_packed and not self.sees_through_decode:
+            job.note("model", PACKED)
             return Outcome(model, tuple(job.records))
         try:
             self.apply(job)

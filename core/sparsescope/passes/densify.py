@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sparsescope.model import Tensor
+from sparsescope.passes import packing
 from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass
 from sparsescope.passes.wiring import Wiring, store
 
@@ -10,12 +11,16 @@ from sparsescope.passes.wiring import Wiring, store
 @dataclass(frozen=True, kw_only=True)
 class Densify(Pass):
     name = "densify"
-    summary = "Store sparse weights dense and remove DENSIFY, for tools and runtimes that cannot read them"
+    summary = (
+        "Store sparse weights dense and remove DENSIFY and TFLM_DECODE, for tools and runtimes that cannot read them"
+    )
     effect = Effect.LOSSLESS
     when_idle = "no tensor is sparse"
     keeps_weights = True
+    sees_through_decode = True
 
     def apply(self, job: Job) -> None:
+        packing.unpack(job)
         decoded: dict[object, Tensor] = {}
         for weight in job.weights:
             tensor = weight.tensor

@@ -11,6 +11,7 @@ from sparsescope.passes.densify import Densify
 from sparsescope.passes.fix_shapes import FixShapes
 from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.options import option_named, options_of, suggest
+from sparsescope.passes.plan_memory import PlanMemory
 from sparsescope.passes.prune import Prune
 from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.shuffle import Shuffle
@@ -31,6 +32,7 @@ _ALL: tuple[type[Pass], ...] = (
     Shuffle,
     Unshuffle,
     Prune,
+    PlanMemory,
     Strip,
     Quantize,
 )

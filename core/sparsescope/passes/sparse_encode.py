@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from sparsescope.model import Tensor
-from sparsescope.passes import batch
-from sparsescope.passes.base import Effect, Job, Pass
+from sparsescope.passes import batch, packing
+from sparsescope.passes.base import PACKED, Effect, Job, Pass, option
 from sparsescope.passes.sparse_plan import Plan, Settings, plan_model
 from sparsescope.passes.wiring import Wiring, keep_only_if_smaller, split_bias, store
 from sparsescope.progress import parallel_map
@@ -18,8 +18,19 @@ class SparseEncode(Settings, Pass):
     when_idle = "no FULLY_CONNECTED or convolution has constant weights"
     keeps_weights = True
     mends_chains = True
+    sees_through_decode = True
+
+    decode: bool = option(False, "Store them for TFLite Micro's op TFLM_DECODE: less flash, but more arena and time")
 
     def apply(self, job: Job) -> None:
+        if self.decode:
+            packing.pack(job)
+        elif job.weights.are_packed:
+            job.note("model", PACKED)
+        else:
+            self._encode_sparse(job)
+
+    def _encode_sparse(self, job: Job) -> None:
         plans = plan_model(job, self)
         chosen = [plan for plan in plans if plan.form]
         total = sum(plan.weights[0].tensor.dense_bytes for plan in chosen)

@@ -26,6 +26,7 @@ class Strip(Pass):
     effect = Effect.LOSSLESS
     when_idle = "the file holds nothing that a runtime would not read"
     keeps_weights = True
+    sees_through_decode = True
 
     def apply(self, job: Job) -> None:
         stripper = _Stripper(job)

@@ -11,6 +11,7 @@ from sparsescope.model import Model
 from sparsescope.model.entries import EntryPoint, subgraph_entry
 from sparsescope.runner.engines import Engine, Program, Route
 from sparsescope.targets import Target
+from sparsescope.targets.micro_memory import aligned
 
 # The time limit of a call to a child: this, plus what its work takes on a very slow kernel.
 BASE_SECONDS = 60.0
@@ -44,7 +45,8 @@ def program_of(
         for entry in ([subgraph_entry(model)] if entries is None else entries)
     ]
     scratch = sum(max(0, t.dense_bytes) + 256 for t in model.tensors.values() if t.buffer is None)
-    return Program(engine, _Content(image), routes, min(_LARGEST_ARENA, 2 * scratch + image.size + (1 << 20)))
+    # The tail starts at the end, so an odd size would show as used.
+    return Program(engine, _Content(image), routes, min(_LARGEST_ARENA, aligned(2 * scratch + image.size + (1 << 20))))
 
 
 def time_limit(model: Model, calls: int = 1) -> float:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsescope.analysis.arena import arena_of
 from sparsescope.analysis.cost import EXACT_GZIP_BYTES, gzipped_bytes, total_multiply_adds, weight_ram_bytes
 from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
-from sparsescope.isolation import run_isolated, warm_children
+from sparsescope.isolation import remote, run_isolated, warm_children
 from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
-from sparsescope.runner.engines import Engine
-from sparsescope.runner.programs import engine_for, time_limit
+from sparsescope.runner.engines import Engine, MicroSession
+from sparsescope.runner.programs import engine_for, program_of, time_limit
 from sparsescope.runner.work import time_in_turns
 from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.subjects import Subject
@@ -68,6 +69,10 @@ class Footprint(NamedTuple):
     gzipped_bytes: int
     weight_ram_bytes: int
     multiply_adds: int
+    # Only for a target with an arena. The first is measured where the model runs, and predicted otherwise.
+    arena_bytes: int | None = None
+    arena_bytes_32_bit: int | None = None
+    is_arena_measured: bool = False
 
 
 class Cost(NamedTuple):
@@ -90,8 +95,16 @@ class Cost(NamedTuple):
         titles = ("File", "Gzipped (estimate)" if is_sampled else "Gzipped", "Weights in RAM")
         rows = [
             (title, size(old), size(new), size_verdict(old, new))
-            for title, old, new in zip(titles, self.before, self.after, strict=False)
+            for title, old, new in zip(titles, self.before[:3], self.after[:3], strict=True)
         ]
+        is_measured = self.before.is_arena_measured and self.after.is_arena_measured
+        arenas = {
+            "Arena" if is_measured else "Arena (predicted)": (self.before.arena_bytes, self.after.arena_bytes),
+            "Arena, 32-bit (estimate)": (self.before.arena_bytes_32_bit, self.after.arena_bytes_32_bit),
+        }
+        for title, (first, second) in arenas.items():
+            if first and second:
+                rows.append((title, size(first), size(second), size_verdict(first, second)))
         old, new = self.before.multiply_adds, self.after.multiply_adds
         rows.append(("Multiply-adds", amount(old), amount(new), size_verdict(old, new, ("fewer", "more"))))
         if latency := self.latency:
@@ -123,7 +136,25 @@ def measure(result: Result, samples: Samples | None = None, *, bench: Bench | No
 
 def _footprint(subject: Subject, target: Target) -> Footprint:
     model, image = subject.model, subject.image
-    return Footprint(image.size, gzipped_bytes(image), weight_ram_bytes(model, target), total_multiply_adds(model))
+    found = Footprint(image.size, gzipped_bytes(image), weight_ram_bytes(model, target), total_multiply_adds(model))
+    if not target.has_arena:
+        return found
+    arena, measured = arena_of(model), measured_arena(subject)
+    return found._replace(
+        arena_bytes=measured or arena.total, arena_bytes_32_bit=arena.needed_on_device, is_arena_measured=bool(measured)
+    )
+
+
+def measured_arena(subject: Subject) -> int | None:
+    """What TFLite Micro uses of its arena, or None if it is not installed or does not load the model."""
+    if not Engine.MICRO.is_installed:
+        return None
+    try:
+        program = program_of(subject.model, Engine.MICRO, image=subject.image)
+        with remote(MicroSession, program, seconds=time_limit(subject.model, 0)) as session:
+            return session.call(MicroSession.arena_bytes)
+    except SparsescopeError:
+        return None
 
 
 def time_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> Latency:

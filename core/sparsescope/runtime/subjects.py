@@ -8,12 +8,14 @@ from sparsescope.errors import SparsescopeError
 from sparsescope.findings import faults
 from sparsescope.formats import Image, image_of, serialize
 from sparsescope.model import Model, ops
+from sparsescope.model.weights import weights_of
 from sparsescope.passes import Densify, SparseEncode, Unshuffle
 from sparsescope.pipeline import Result
 from sparsescope.runner.engines import Engine
 from sparsescope.targets import LITERT_CPU
 
 _unshuffled: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
+_unpacked: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
 _dense: WeakKeyDictionary[Model, Model | None] = WeakKeyDictionary()
 
 
@@ -43,6 +45,11 @@ class Subject(NamedTuple):
 
     def for_engine(self, engine: Engine) -> "Subject":
         model = self.model
+        if engine is not Engine.MICRO and weights_of(model).are_packed:
+            if model not in _unpacked and (plain := Densify().run(model).model) is not model:
+                _unpacked[model] = plain
+            if model in _unpacked:
+                return Subject(_unpacked[model], is_stored_dense=True)
         is_shuffled = any(ops.weights_format(op) == ops.SHUFFLED_16X1 for op in model.ops.values())
         if not is_shuffled or (engine is Engine.ONERT and runs_shuffled_weights()):
             return self

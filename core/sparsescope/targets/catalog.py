@@ -74,6 +74,7 @@ MICRO = Target(
     op_kinds=frozenset(MICRO_KERNELS.builtin),
     kernel_table=MICRO_KERNELS,
     keeps_weights_in_flash=True,
+    has_arena=True,
     missing_types=_NEWER_TYPES,
     has_offset_buffers=False,
     # For passes that add such ops. Findings ask the table.

@@ -113,6 +113,8 @@ class Target:
     has_offset_buffers: bool = True
     # Whether kernels read stored weights where the file lies, so that they take no RAM.
     keeps_weights_in_flash: bool = False
+    # Whether all of its RAM is the one arena of TFLite Micro.
+    has_arena: bool = False
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
     has_transpose_conv_bias: bool = True
