@@ -95,9 +95,7 @@ def lasting_buffers(model: Model, op: Op) -> list[int]:
                 buffers += [24, 4 + 4 * len(operand.shape), tensor_bytes(model, operand)]
         buffers.append(16)
     elif op.label == DECODE:
-        results = [model.tensors[tensor] for tensor in op.outputs if tensor is not None]
-        zero_points = [t.scale_count for t in results if t.scale_count > 1 and t.dtype is DType.INT8]
-        buffers += [8 * len(results), *[_DECODER_BYTES] * len(results), *zero_points]
+        buffers += [8 * len(op.outputs), *[_DECODER_BYTES] * len(op.outputs)]
     return buffers
 
 
