@@ -41,12 +41,17 @@ class _Matching:
         for ours, theirs in ((old.inputs, new.inputs), (old.outputs, new.outputs)):
             if len(ours) == len(theirs):
                 self._pair_all(zip(ours, theirs, strict=True))
-        for key in (self._result_key, _constants_key, _shape_key, lambda _, op: op.label):
+        self._pair_by(old.ops, new.ops, self._result_key)
+        self._follow_dataflow(old, new)
+        for key in (_constants_key, _shape_key, lambda _, op: op.label):
             self._pair_by(old.ops, new.ops, key)
         self._pair_runs(*self._unpaired(old.ops, new.ops))
         for op in new.ops:
             if op.id in self.ids:
                 self._pair_operands(self._reference.ops[self.ids[op.id]], op)
+        for op in new.ops:
+            if op.id in self.ids:
+                self._pair_state(self._reference.ops[self.ids[op.id]], op)
         self._pair_by(old.tensors, new.tensors, lambda _, tensor: (tensor.name, tensor.shape))
 
     def _pair_all(self, pairs: Iterable[tuple[int | None, int | None]]) -> None:
@@ -75,6 +80,28 @@ class _Matching:
         result = op.output if model is self._reference or op.output is None else self.ids.get(op.output)
         return None if result is None else (op.kind, result)
 
+    def _follow_dataflow(self, old: Subgraph, new: Subgraph) -> None:
+        """Pairs ops that read the same results and constants, in whatever order the files have them."""
+        waiting: dict[Hashable, list[Op]] = defaultdict(list)
+        for op in reversed(self._unpaired(old.ops, new.ops)[0]):
+            waiting[op.label, _constants_key(self._reference, op), *_computed_inputs(self._reference, op)].append(op)
+        for op in new.ops if waiting else ():
+            checkpoint()
+            if op.id not in self.ids:
+                sources = map(self.ids.get, _computed_inputs(self._other, op))
+                if twins := waiting.get((op.label, _constants_key(self._other, op), *sources)):
+                    self._pair_all([(twins.pop().id, op.id)])
+            if op.id in self.ids:
+                self._pair_operands(self._reference.ops[self.ids[op.id]], op)
+
+    def _pair_state(self, old: Op, new: Op) -> None:
+        """Variables and intermediates are no op's results."""
+        self._pair_all(zip(old.intermediates or (), new.intermediates or (), strict=False))
+        for slot in range(len(new.inputs)):
+            ours, theirs = self._reference.operand(old, slot), self._other.operand(new, slot)
+            if ours and theirs and ours.is_variable and theirs.is_variable:
+                self._pair_all([(ours.id, theirs.id)])
+
     def _pair_runs(self, old: list[Op], new: list[Op]) -> None:
         """Where one model has more ops of a kind, the longest runs of like ops decide."""
         keys = [_shape_key(self._reference, op) for op in old], [_shape_key(self._other, op) for op in new]
@@ -87,6 +114,11 @@ class _Matching:
             ours, theirs = weights_of(self._reference).of(old, slot), weights_of(self._other).of(new, slot)
             if ours and theirs:
                 self._pair_all([(ours.id, theirs.id)])
+
+
+def _computed_inputs(model: Model, op: Op) -> list[int]:
+    constants = weights_of(model).behind
+    return [t for t in op.inputs if t is not None and t not in constants and not model.tensors[t].is_variable]
 
 
 def _constants_key(model: Model, op: Op) -> Hashable:

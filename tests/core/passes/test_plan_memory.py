@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsescope.analysis.arena import arena_of
+from sparsescope.analysis.diff import diff
 from sparsescope.analysis.matching import with_ids_of
 from sparsescope.formats import parse, read
 from sparsescope.model.metadata import ARENA_PLAN, arena_plan
@@ -62,6 +63,12 @@ def test_branches_run_one_after_the_other_and_still_pair_with_the_source():
     result = apply(source, "plan-memory", "strip")
     assert arena_of(result).head < 0.4 * arena_of(source).head
     assert list(with_ids_of(source, parse(to_bytes(result))).ops) == list(result.ops) != list(source.ops)
+
+
+def test_reordered_ops_without_constants_pair_with_the_source():
+    for source in (parse(to_bytes(tangle(seed))) for seed in range(12)):
+        stripped = parse(to_bytes(apply(source, "plan-memory", "strip")))
+        assert diff(source, with_ids_of(source, stripped)) == ({}, {})
 
 
 def test_a_second_run_and_a_model_at_its_floor_change_nothing():

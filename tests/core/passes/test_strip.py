@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from sparsescope.analysis.diff import diff
 from sparsescope.analysis.matching import with_ids_of
@@ -123,6 +124,23 @@ def test_equal_bytes_that_a_cache_would_confuse_stay_apart():
     model = twins("int8", 2)
     result = model.tensors[model.subgraphs[0].outputs[0]]
     assert buffers(apply(nets.changed(model, result.name, quantization=quantization(0.123)), "strip")) == 2
+
+
+def test_xnnpack_still_takes_every_op_which_it_would_not_without_bias_scales():
+    def delegated_inputs(model):
+        interpreter = Interpreter(model_content=to_bytes(model))
+        interpreter.allocate_tensors()
+        return [list(op["inputs"]) for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE"]
+
+    model = nets.convnet("int8-pc")
+    bias = model.operand(model.subgraphs[0].ops[0], 2)
+    assert delegated_inputs(apply(model, "strip")) == delegated_inputs(model)
+    assert delegated_inputs(nets.changed(model, bias.name, quantization=None)) != delegated_inputs(model)
+
+
+def test_state_pairs_with_its_source():
+    source = parse(to_bytes(nets.two_rnns(shared=False)))
+    assert diff(source, with_ids_of(source, parse(to_bytes(apply(source, "strip"))))) == ({}, {})
 
 
 def test_skip_keeps_a_name():
