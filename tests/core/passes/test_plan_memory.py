@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from sparsescope.analysis.arena import arena_of
 from sparsescope.analysis.diff import diff
@@ -86,14 +87,21 @@ def test_a_worse_plan_is_replaced_and_a_better_one_stays():
     assert planned(in_place) is in_place
 
 
-def test_ops_that_share_state_keep_their_order():
+@pytest.mark.parametrize("is_variable", [True, False])
+def test_ops_that_share_state_keep_their_order(is_variable):
+    """The last ADD would free a large input, if it could run first."""
     net = nets.Net()
-    x, state = net.data((1, 8)), net.tensor("state", (1, 8), is_variable=True)
-    wide = net.fc(x, nets.pruned((512, 8), 0))
-    first, second = net.rnn(net.fc(wide, nets.pruned((8, 512), 0)), state), net.rnn(x, state)
-    model = net.model(net.add(first, second))
-    for order in (model.subgraphs[0].ops, *frugal_orders(model)):
-        assert [op.output for op in order if op.kind == "RNN"] == [first.id, second.id]
+    x, large, state = (
+        net.data((1, 1)),
+        net.data((512, 1), "large"),
+        net.tensor("state", (1, 1), is_variable=is_variable),
+    )
+    wide = net.fc(x, nets.pruned((512, 1), 0))
+    first = net.add(net.fc(wide, nets.pruned((1, 512), 0)), state)
+    second = net.op("ADD", [large, state], [net.activation((1, 1))])
+    model = net.model(first, second)
+    last_results = {order[-1].output for order in (model.subgraphs[0].ops, *frugal_orders(model))}
+    assert last_results == ({second.id} if is_variable else {first.id, second.id})
 
 
 @needs_micro
