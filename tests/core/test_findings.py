@@ -33,7 +33,6 @@ def per_tensor_hybrid_depthwise():
         (per_tensor_hybrid_depthwise(), "litert", "wrong numbers", "decompose-hybrid"),
         (apply(one_fc(), "shuffle"), "litert", "SHUFFLED16x1FLOAT32", "unshuffle"),
         (apply(one_fc(block=(16, 1)), "sparse-encode", target="onert"), "litert", "only 1x4", "sparse-encode"),
-        (one_fc("hybrid"), "micro", "hybrid FULLY_CONNECTED", "decompose-hybrid"),
         (one_fc("weight-only-pc"), "micro", "wrong numbers", "fold-dequantize"),
         (one_fc("fp16"), "micro", "float16", "fold-dequantize"),
         (apply(one_fc(), "sparse-encode"), "micro", "DENSIFY", "densify"),

@@ -128,7 +128,8 @@ def test_findings_follow_the_target_and_mend_with_one_click(user):
     assert "1 error" in panel.summary.text()
     user.click(panel.cards[0], QPoint(30, 8))
     assert user.document.display.selection.op == panel.cards[0].finding.ops[0]
-    user.click(panel.cards[0].fix)
+    assert panel.cards[0].fix.text() == "Add quantize"
+    user.click(panel.cards[0].other_fix)
     assert user.specs == ["decompose-hybrid"]
     assert panel.summary.text() == "No errors on micro."
     user.await_check()

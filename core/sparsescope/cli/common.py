@@ -68,6 +68,7 @@ def finding_json(model: Model, finding: "Finding") -> dict[str, Any]:
         "message": finding.message,
         "ops": [dict(zip(("subgraph", "index"), model.places[op], strict=True)) for op in finding.ops],
         "fix": spec_of(finding.fix) if finding.fix else None,
+        "fix_without_data": spec_of(finding.fix_without_data) if finding.fix_without_data else None,
         "fix_target": finding.target.name if finding.target else None,
         "backend": finding.backend or None,
         "gain_bytes": finding.gain,

@@ -11,12 +11,14 @@ from sparsescope.findings.shapes import with_shape_faults
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.model import Model, Op, Tensor, ops
 from sparsescope.model.dtypes import SPARSE_TYPES
+from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes import (
     DecomposeHybrid,
     Densify,
     FoldDequantize,
     Pass,
+    Quantize,
     SparseEncode,
     SplitState,
     TrimChannels,
@@ -40,13 +42,13 @@ def lost_targets(source: Model, result: Model) -> list[tuple[Target, Finding]]:
     """Each target that has no error for `source` but has one for `result`, with the first such error."""
     lost = []
     for target in TARGETS.values():
-        if (error := _first_error(result, target)) and not _first_error(source, target):
-            lost.append((target, error))
+        if _has_error(result, target) and not _has_error(source, target):
+            lost.append((target, faults(result, target)[0]))
     return lost
 
 
-def _first_error(model: Model, target: Target) -> Finding | None:
-    return next((finding for finding in faults(model, target) if finding.severity == "error"), None)
+def _has_error(model: Model, target: Target) -> bool:
+    return any(finding.severity == "error" for finding in _Inspection(model, target).run(until_error=True))
 
 
 @cache
@@ -65,7 +67,7 @@ class _Inspection:
         self._model, self._target, self._weights = model, target, weights_of(model)
         self._found: dict[tuple[str, str], tuple[Finding, dict[int, Op]]] = {}
 
-    def run(self) -> list[Finding]:
+    def run(self, *, until_error: bool = False) -> list[Finding]:
         self._check_file()
         for summary in summaries(self._model).values():
             tensor = summary.weight.tensor
@@ -80,6 +82,8 @@ class _Inspection:
             if not self._check_kernel(op) and self._check_support(op):
                 self._check_types(op)
                 self._check_shuffle(op)
+            if until_error and any(severity == "error" for severity, _ in self._found):
+                return [finding for finding, _ in self._found.values()]
         self._check_state()
         self._check_chains()
         findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
@@ -133,11 +137,24 @@ class _Inspection:
         if op.kind == "DEQUANTIZE" and (weight := self._weights.of(op, 0)):
             self._harm(fault, op, weight.tensor, FoldDequantize())
         elif ops.is_hybrid(model, op):
-            weight = self._weights.of(op, ops.FILTER_SLOT)
-            self._harm(fault, op, weight.tensor if weight else None, DecomposeHybrid())
+            self._check_hybrid(fault, op)
         else:
             self._harm(fault, op)
         return True
+
+    def _check_hybrid(self, fault: Fault, op: Op) -> None:
+        """For a target with int8 kernels and no hybrid ones."""
+        weight, data = self._weights.of(op, ops.FILTER_SLOT), ops.data_input(self._model, op)
+        if weight is None or data is None or not data.dtype.is_float or kind_of(op).int8 is None:
+            self._harm(fault, op, weight.tensor if weight else None, DecomposeHybrid())
+            return
+        problem = (
+            f"{fault.why}, so it {fault.harm.value}. quantize makes it int8, and needs data to do so; "
+            "without data, decompose-hybrid runs it in float, which is slower and takes more memory"
+        )
+        finding = Finding("error", "", problem, (), weight.id, Quantize(), fix_without_data=DecomposeHybrid())
+        finding = finding._replace(is_silent=fault.harm is Harm.WRONG)
+        self._found.setdefault(("error", problem), (finding, {}))[1][op.id] = op
 
     def _check_support(self, op: Op) -> bool:
         """Whether the target knows the op."""

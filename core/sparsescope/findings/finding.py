@@ -28,6 +28,8 @@ class Finding(NamedTuple):
     backend: str = ""
     # Another target, on which `fix` would gain what the finding describes.
     target: Target | None = None
+    # What mends it when there is no data, if `fix` needs some.
+    fix_without_data: Pass | None = None
 
     def at(self, model: Model, group: list[Op]) -> "Finding":
         """This finding, placed at these ops."""

@@ -242,6 +242,8 @@ class Pass(ABC):
     # Whether it can work on a model whose weights TFLM_DECODE expands.
     sees_through_decode: ClassVar[bool] = False
     needs_format: ClassVar[FileFormat | None] = None
+    # The options whose globs must each name something in the model.
+    selecting_options: ClassVar[tuple[str, ...]] = ("only", "skip")
 
     only: tuple[str, ...] = option((), "Touch only these layers, modules or tensors; * stands for any text")
     skip: tuple[str, ...] = option((), "Leave out these layers, modules or tensors; * stands for any text")

@@ -14,8 +14,8 @@ _OFFERED = 3
 
 def require_matches(step: Pass, model: Model, source: Model) -> None:
     """A tensor that an earlier pass removed from `model` still counts, so that steps can be reordered."""
-    for option, patterns in (("only", step.only), ("skip", step.skip)):
-        for pattern in patterns:
+    for option in step.selecting_options:
+        for pattern in getattr(step, option):
             if not _matches(pattern, model) and not _matches(pattern, source):
                 names = ", ".join(shorten(name, 120) for name in _nearest(pattern, model))
                 offer = f"; the nearest names are {names}" if names else ""

@@ -119,7 +119,7 @@ def test_a_model_that_never_ends_is_stopped(monkeypatch):
 
 @needs_micro
 @pytest.mark.parametrize(
-    ("kind", "words"), [("weight-only-pc", "add fold-dequantize"), ("hybrid", "add decompose-hybrid")]
+    ("kind", "words"), [("weight-only-pc", "add fold-dequantize"), ("hybrid", "decompose-hybrid.*add quantize")]
 )
 def test_the_targets_own_runtime_blocks_what_it_gets_wrong(tmp_path, kind, words):
     with pytest.raises(CheckFailedError, match=f"TFLite Micro.*{words}"):

@@ -58,8 +58,11 @@ class FindingCard(QWidget):
             self.fix = button(f"Switch to {target.name}", what, lambda: switch_target(document, target, fix))
         elif fix and not document.other:
             self.fix = button(f"Add {fix.name}", fix.summary, lambda: add_fix(document, fix))
+        self.other_fix = None
+        if self.fix and (other := finding.fix_without_data):
+            self.other_fix = button(f"Add {other.name}", other.summary, lambda: add_fix(document, other))
         if self.fix:
-            box.addLayout(row(self.fix, STRETCH))
+            box.addLayout(row(*filter(None, (self.fix, self.other_fix)), STRETCH))
         box.setContentsMargins(10, 6, 6, 6)
         self.setLayout(box)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)

@@ -18,6 +18,7 @@ class Quantize(Pass):
     summary = "Store weights in fewer bits, and compute in int8 if wanted. With data the rounding is fitted"
     effect = Effect.CHANGES
     when_idle = "no op has constant weights"
+    selecting_options = ("only", "skip", "keep_int8")
 
     weights: Literal["int8", "int4", "float16"] = option("int8", "The type to store weights in")
     activations: Literal["auto", "float", "int8"] = option(

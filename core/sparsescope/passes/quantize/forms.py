@@ -152,11 +152,14 @@ def _runs_hybrid(model: Model, target: Target, use: Use, stored: Tensor) -> bool
         return not fault_with(target, model, op, [_in_slot(use, stored)])
     if op.kind == "EMBEDDING_LOOKUP":
         return target.has_xnnpack
+    if op.kind == "BATCH_MATMUL":
+        is_one_matrix = stored.elements == stored.shape[-1] * stored.shape[-2]
+        return target.has_xnnpack and use.slot == 1 and is_one_matrix and stored.dtype is DType.INT8
     if not use.is_filter or not has_hybrid_kernels(target) or target.hybrid_harm(op, stored):
         return False
-    if op.kind == "CONV_2D":
-        return stored.dtype is DType.INT8 and not ops.is_grouped(model, op)
-    return op.kind == ops.FULLY_CONNECTED
+    data = ops.data_input(model, op)
+    has_rank = bool(data and data.shape)  # XNNPACK fails on a hybrid op whose input has no stored shape
+    return op.kind in (ops.FULLY_CONNECTED, "CONV_2D") and has_rank
 
 
 def _in_slot(use: Use, stored: Tensor) -> Tensor:

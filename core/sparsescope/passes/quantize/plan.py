@@ -114,7 +114,7 @@ class Plan:
             if weight := job.weights.of(op, slot):
                 if reason := unreadable(weight):
                     return reason
-                if weight.tensor.dtype.is_float and not np.isfinite(weight.values()).all():
+                if not np.isfinite(weight.numbers().real()).all():
                     return "it has a constant that is not finite"
         if found and not any(storages(self._model, job.target, found[0], found[1:], DType.INT8, lambda _: True)):
             return f"{job.target.title} has no int8 kernel for it"
@@ -126,10 +126,13 @@ class Plan:
         inputs, in_int8 = set(self.graph.inputs), self.ports.intersection(self.graph.inputs)
         for op in (op for op in self.ops if op.id not in self.reasons):
             sources = self.floats(op.inputs)
-            is_early = _scaling(op).is_shared and op.kind != "QUANTIZE" and inputs.issuperset(sources)
-            if self.weights_use(op) or op.kind == "DEQUANTIZE" or is_early or not in_int8.isdisjoint(sources):
+            if self.weights_use(op) or op.kind == "DEQUANTIZE" or not in_int8.isdisjoint(sources):
                 chosen[op.id] = op
                 in_int8.update(self.floats(op.outputs))
+            elif _scaling(op).is_shared and op.kind != "QUANTIZE" and inputs.issuperset(sources):
+                chosen[op.id] = op  # it moves an input, and stays chosen if that is on its way to a layer
+                inputs.update(self.floats(op.outputs))
+        # From the end, an op that feeds only float ops stays in float, unless it leaves less to dequantize.
         for op in reversed(list(chosen.values())):
             sources, results = self.floats(op.inputs), self.floats(op.outputs)
             readers = (reader for tensor in results for reader, _ in model.readers.get(tensor, ()))

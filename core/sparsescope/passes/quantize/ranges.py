@@ -17,7 +17,10 @@ _LARGEST = 1e6
 
 
 def ranges_of(calibration: Calibration) -> dict[int, Range]:
-    """By tensor id. A tensor whose values are not finite, or as good as infinite, is left out."""
+    """By tensor id. A tensor whose values are not finite, or as good as infinite, is left out.
+
+    Outputs are never clipped, since their extremes are often what the user looks for.
+    """
     return remembered(calibration, "ranges", lambda: dict(_survey(calibration)))
 
 
@@ -33,7 +36,7 @@ def _survey(calibration: Calibration) -> Iterable[tuple[int, Range]]:
     ]
     for tensor, found in histograms(model, calibration.feed, tensors, calibration.numbers).items():
         if -_LARGEST < found.low <= found.high < _LARGEST:
-            yield tensor, clipped(found)
+            yield tensor, (found.low, found.high) if tensor in graph.outputs else clipped(found)
 
 
 def clipped(found: Histogram) -> Range:

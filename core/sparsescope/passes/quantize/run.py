@@ -7,19 +7,22 @@ from dataclasses import replace
 from sparsescope.errors import PassError
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.model import DType, Model, Op
+from sparsescope.model.kinds import Family, kind_of
 from sparsescope.model.weights import Weight, weights_of
-from sparsescope.passes.base import LEFT_OUT, Job
+from sparsescope.passes.base import LEFT_OUT, Job, selector
 from sparsescope.passes.fitted_layers import calibrated
 from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.quantize.activations import Rewiring
 from sparsescope.passes.quantize.fitted import refit
-from sparsescope.passes.quantize.forms import has_hybrid_kernels, is_weights
+from sparsescope.passes.quantize.forms import Way, has_hybrid_kernels, is_weights
 from sparsescope.passes.quantize.plan import CONVERSIONS, Plan
 from sparsescope.passes.quantize.ranges import ranges_of
 from sparsescope.passes.quantize.steps import as_int8
 from sparsescope.passes.quantize.weights import Choice, Storing, choose, computes_in
+from sparsescope.passes.sparse_encode import SparseEncode
 from sparsescope.solvers.grids import Grid
 from sparsescope.targets import Target
+from sparsescope.text import size
 
 
 def quantize(job: Job, step: Quantize) -> None:
@@ -31,19 +34,21 @@ def quantize(job: Job, step: Quantize) -> None:
             Rewiring(job, plan).run()
         outcomes = _choices(job, step, weights, plan)
         choices = [choice for choice in outcomes.values() if isinstance(choice, Choice)]
-        stored = Storing(job, own_biases=calibration is not None and step.fit).store(choices)
+        storing = Storing(job, own_biases=calibration is not None and step.fit)
+        stored = storing.store(choices)
         remarks = refit(job, calibration, stored) if calibration and step.fit and stored else {}
-    done = {choice.weight.id for choice in stored}
+    if job.target.kernel_table:  # a microcontroller's few kilobytes of weights make these count
+        storing.drop_bias_scales(stored)
+    sizes = _encode_again(job, stored)
     for weight in weights:
         outcome = outcomes[weight.id]
-        if isinstance(outcome, str) or weight.id not in done:
+        if isinstance(outcome, str) or weight.id not in sizes:
             unfit = f"it has values that {step.weights} cannot hold"
             job.skipped(weight.tensor, outcome if isinstance(outcome, str) else unfit)
         else:
-            after = outcome.storage.form.dtype.bytes_for(weight.tensor.elements)
-            job.applied(weight.tensor, _account(outcome, remarks.get(weight.id, "")), after=after)
+            job.applied(weight.tensor, _account(job, outcome, remarks.get(weight.id, "")), after=sizes[weight.id])
     if plan:
-        _note_plan(job, plan)
+        _note_plan(job, plan, step)
     elif step.activations == "float" and DType.INT8 in _layer_types(job.model):
         job.note("activations", "those that are int8 stay so, since their scales may stand for a clamp")
 
@@ -67,13 +72,14 @@ def int4_grids(model: Model, target: Target, step: Quantize) -> dict[int, Grid |
 
 
 def _layer_types(model: Model) -> set[DType | None]:
-    return {computes_in(model, use) for weight in weights_of(model) for use in weight.uses if use.is_filter}
+    uses = (use for weight in weights_of(model) if is_weights(weight) for use in weight.uses)
+    return {computes_in(model, use) for use in uses if kind_of(use.op).family is Family.LAYER and kind_of(use.op).int8}
 
 
 def _plan(job: Job, step: Quantize, calibration: Calibration | None) -> Plan | None:
     """None if there is nothing to turn to int8."""
     model, target, types = job.model, job.target, _layer_types(job.model)
-    has_float_layers = DType.FLOAT32 in types or not types
+    has_float_layers = DType.FLOAT32 in types
     if not has_float_layers and step.io == "keep":
         return None
     if target.op_harm("QUANTIZE", as_int8(next(iter(model.tensors.values())), (1, 0))):
@@ -106,13 +112,26 @@ def _choices(job: Job, step: Quantize, weights: list[Weight], plan: Plan | None)
     return choices
 
 
-def _account(choice: Choice, fitting: str) -> str:
-    ways = " and ".join(dict.fromkeys(way.value for way in choice.storage.ways.values()))
-    dense = "stored dense; sparse-encode can follow" if choice.weight.tensor.is_sparse else ""
-    return "; ".join(filter(None, (f"{choice.storage.form}, {ways}", fitting, choice.remark, dense)))
+def _encode_again(job: Job, stored: list[Choice]) -> dict[int, int]:
+    """Weights that were sparse stay so where that is still smaller and safe. Gives the bytes that each now takes."""
+    sizes = {choice.weight.id: choice.storage.form.dtype.bytes_for(choice.weight.tensor.elements) for choice in stored}
+    if sparse := [choice.weight.tensor for choice in stored if choice.weight.tensor.is_sparse]:
+        only = tuple(selector(job.model, tensor) for tensor in sparse)
+        encoded = SparseEncode(only=only).run(job.finish(), job.target).model
+        job.replace_model(encoded)
+        sizes |= {t.id: encoded.tensors[t.id].stored_bytes for t in sparse if encoded.tensors[t.id].is_sparse}
+    return sizes
 
 
-def _note_plan(job: Job, plan: Plan) -> None:
+def _account(job: Job, choice: Choice, fitting: str) -> str:
+    form, ways = choice.storage.form, dict.fromkeys(choice.storage.ways.values())
+    how = f"{form}, {' and '.join(way.value for way in ways)}"
+    if Way.DEQUANTIZED in ways and not job.target.has_xnnpack:
+        how += f", which takes {size(DType.FLOAT32.bytes_for(choice.weight.tensor.elements))} more RAM"
+    return "; ".join(filter(None, (how, fitting, choice.remark)))
+
+
+def _note_plan(job: Job, plan: Plan, step: Quantize) -> None:
     left: dict[tuple[str, str], list[Op]] = defaultdict(list)
     for op in plan.ops:
         if op.id not in plan.int8 and op.kind not in CONVERSIONS:
@@ -120,8 +139,10 @@ def _note_plan(job: Job, plan: Plan) -> None:
     for (_, reason), group in left.items():
         more = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
         job.note(job.model.op_label(group[0]) + more, f"left in float: {reason}")
-    for port in plan.floats(plan.graph.inputs + plan.graph.outputs):
-        if port in plan.ports:
+    for port in plan.floats(plan.graph.inputs + plan.graph.outputs) if step.io == "int8" else ():
+        if port not in plan.ports:
+            job.note(job.model.tensors[port].label, "left in float: no data gives its values a finite range")
+        else:
             scale, zero_point = plan.step(port)
             job.note(
                 job.model.tensors[port].label, f"now int8: scale {scale:.6g}, zero point {zero_point}", applied=True

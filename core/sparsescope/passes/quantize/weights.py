@@ -1,6 +1,6 @@
 """Chooses the form of each weight tensor, stores it so, and connects its readers and their biases."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -105,15 +105,22 @@ class Storing:
         floors = [self._finest(choice) for choice in choices]
         keys = list(map(_contents_key, choices, floors))
         distinct = dict(zip(keys, zip(choices, floors, strict=True), strict=True))  # shared weights stay shared
-        work: Callable[[tuple[Choice, Array | None]], Tensor | None] = lambda item: rounded(  # noqa: E731
-            item[0].weight, item[0].storage.form, item[1]
-        )
-        total = sum(choice.weight.tensor.dense_bytes for choice, _ in distinct.values())
-        contents = dict(zip(distinct, parallel_map(work, list(distinct.values()), total), strict=True))
+        work = [(choice.weight, choice.storage.form, floor) for choice, floor in distinct.values()]
+        total = sum(weight.tensor.dense_bytes for weight, _, _ in work)
+        contents = dict(zip(distinct, parallel_map(lambda item: rounded(*item), work, total), strict=True))
         for choice, key in zip(choices, keys, strict=True):
             if found := contents[key]:
                 self._connect(choice, found)
         return [choice for choice, key in zip(choices, keys, strict=True) if contents[key]]
+
+    def drop_bias_scales(self, choices: list[Choice]) -> None:
+        """Integer kernels work them out. Only XNNPACK reads them, and it takes no int4 convolution."""
+        for choice in choices:
+            form = choice.storage.form
+            for use, way in choice.storage.ways.items():
+                if way is Way.INT8 and form.dtype is DType.INT4 and form.axis is not None and self._bias(use):
+                    bias = self._edit.op(use.op.id).input(ops.FILTER_OPS[use.op.kind].bias)
+                    self._edit.set_tensor(replace(self._edit.tensor(bias or 0), quantization=None))
 
     def _finest(self, choice: Choice) -> Array | None:
         floors = [
