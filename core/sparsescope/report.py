@@ -12,13 +12,13 @@ from matplotlib.image import imsave
 from sparsescope.analysis import heatmap
 from sparsescope.analysis.describe import overview
 from sparsescope.analysis.names import names_of
-from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
 from sparsescope.data.samples import Samples
 from sparsescope.errors import TensorError, WriteError
 from sparsescope.export import lost_target_lines
 from sparsescope.findings import inspect
+from sparsescope.findings.units import pattern_in
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
 from sparsescope.isolation import warm_children
@@ -137,7 +137,7 @@ def _layer_row(model: Model, summary: WeightSummary) -> list[str]:
         percent(stats.empty_share) + ("" if stats.encoded_bytes is None else f" {size(stats.encoded_bytes)}")
         for stats in block_stats(weight)
     ]
-    return [*row, percent(summary.sparsity), detect_pattern(weight).label, *configs]
+    return [*row, percent(summary.sparsity), pattern_in(model, weight).label, *configs]
 
 
 def _figure(model: Model, weight: Weight) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 from sparsescope.analysis.configs import block_configs
 from sparsescope.analysis.describe import overview
 from sparsescope.analysis.names import names_of
-from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import text_cells, weight_fields
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
 from sparsescope.cli import DONE
 from sparsescope.cli.common import arena_json, finding_json, finding_text, print_arena, print_json, print_table
 from sparsescope.findings import Finding, inspect
+from sparsescope.findings.units import pattern_in
 from sparsescope.formats import read
 from sparsescope.model import Model
 from sparsescope.targets import Target, default_target, target_named
@@ -64,7 +64,7 @@ def _measured_arena(model: Model) -> int | None:
 def _weight_json(model: Model, summary: WeightSummary, target: Target) -> dict[str, Any]:
     fields = weight_fields(model, summary)
     if summary.is_layer:
-        fields["pattern"] = detect_pattern(summary.weight).label
+        fields["pattern"] = pattern_in(model, summary.weight).label
         fields["blocks"] = {
             str(config.stats.block): {
                 "empty_share": config.stats.empty_share,
@@ -88,7 +88,7 @@ def _print_weights(model: Model, weights: list[WeightSummary]) -> None:
         if summary.zeros is None:
             rows.append([*row, *["?"] * len(STANDARD_BLOCKS), "unreadable"])
         else:
-            pattern = detect_pattern(weight).label
+            pattern = pattern_in(model, weight).label
             rows.append([*row, *(percent(stats.empty_share) for stats in block_stats(weight)), pattern])
     if shown:
         print("\nWeights, largest first, with the share of empty blocks per block config")

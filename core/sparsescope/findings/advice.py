@@ -8,6 +8,7 @@ from sparsescope.findings.finding import Finding
 from sparsescope.findings.shapes import folding_advice
 from sparsescope.findings.sparse_chain import chain_advice, sparse_on_arm
 from sparsescope.findings.trade_offs import FEWEST_BYTES, plans_for, trade_offs
+from sparsescope.findings.units import pattern_in, unit_noun
 from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
 from sparsescope.passes import Record, SparseEncode, TrimChannels
@@ -61,14 +62,14 @@ def _layer_advice(
     weight = summary.weight
     trimmed = trim.bytes_before - trim.bytes_after if trim and trim.applied else 0
     encoded = plan.gain if plan and plan.form and not plan.is_mend else 0
-    pattern = detect_pattern(weight)
+    pattern = pattern_in(model, weight)
     is_pruned = summary.is_pruned and summary.zero_bytes >= FEWEST_BYTES and pattern.kind != "dense"
     if not is_pruned and max(trimmed, encoded) < FEWEST_BYTES:
         return None
     sentences = [f"{percent(summary.sparsity)} zeros ({pattern.label})."] if is_pruned else []
     if trim and trimmed > 0:
         sentences.append(
-            f"Some channels are never used: trim-channels cuts it {trim.reason}, "
+            f"Some {unit_noun(model, weight)}s are never used: trim-channels cuts it {trim.reason}, "
             f"which saves {size(trimmed)} and time on every runtime."
         )
     if encoded > max(0, trimmed):
@@ -104,7 +105,7 @@ def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Patter
         return f"It is no faster, since its shape does not divide into the kernel's {kernel.block} blocks."
     (stats,) = block_stats(weight, [kernel.block])
     if stats.ratio < _IN_BLOCKS:
-        how = "without structure" if pattern.kind == "unstructured" else f"as {pattern.label}"
+        how = "without structure" if pattern.kind == "unstructured" else f"as {detect_pattern(weight).label}"
         return (
             f"It is no faster, since it was pruned {how} and the kernel skips only empty {kernel.block} blocks "
             f"({percent(stats.empty_share)} here); retrain with {kernel.block} blocks."

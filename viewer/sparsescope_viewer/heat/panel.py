@@ -157,7 +157,7 @@ class HeatPanel(QWidget):
         model, target = (scene.after if weight is subject.after else scene.before).model, document.target
 
         def work() -> tuple[str, list[Thumbnail]]:
-            return pattern_facts(weight), make_thumbnails(model, weight, sheet_of(weight), target, subject.block)
+            return pattern_facts(model, weight), make_thumbnails(model, weight, sheet_of(weight), target, subject.block)
 
         def done(made: tuple[str, list[Thumbnail]]) -> None:
             self.pattern.say(made[0])

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from sparsescope.analysis.heatmap import Mode, Sheet, Slicing, scaled_to_change, sheet_of
-from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.table import stored_text
 from sparsescope.analysis.zeros import count_zeros
+from sparsescope.findings.units import pattern_in
+from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
 from sparsescope.text import dims, percent
@@ -67,8 +68,8 @@ def facts(weight: Weight) -> str:
     return f"{dims(tensor.shape)} {tensor.dtype} · {stored_text(weight)}"
 
 
-def pattern_facts(weight: Weight) -> str:
-    pattern = detect_pattern(weight)
+def pattern_facts(model: Model, weight: Weight) -> str:
+    pattern = pattern_in(model, weight)
     if pattern.kind == "empty":
         return pattern.label
     how = pattern.label if pattern.kind == "dense" else f"pruned: {pattern.label}"

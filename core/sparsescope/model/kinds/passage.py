@@ -49,7 +49,8 @@ class Count(NamedTuple):
     tensor: int | None
     axis: int
     span: slice = slice(None)
-    sign: int = 1
+    # What to add to the entry to get that count, as for a bound that is given from the end.
+    shift: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,14 @@ def _unsorted_segments_shape(op: ShapedOp) -> SomeShapes:
     return [(op.number(2), *op.shape(0)[len(op.shape(1)) :])]
 
 
+def _segment_products(op: ShapedOp) -> Any:
+    """The converter merges the extents of a shape with it."""
+    values, segments = op.value(0), op.value(1)
+    if values.dtype.kind == "f":
+        raise Unknown
+    return np.array([values[segments == segment].prod(0) for segment in range(op.number(2))])
+
+
 def _spectrum_shape(op: ShapedOp) -> SomeShapes:
     height, width = op.ints(1, 2)
     return [(*op.shape(0)[:-2], height, width // 2 + 1)]
@@ -131,7 +139,8 @@ RECORDS = (
     _reduction("ARG_MAX", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape, int8=SAME),
     _reduction("ARG_MIN", since("1.9 1.14 2.9"), version=by_type(int8=2, bool=3), shape=_arg_shape, int8=SAME),
     _segments("SEGMENT_SUM", since("2.2"), shape=_segment_sum_shape),
-    *(_segments(f"UNSORTED_SEGMENT_{name}", since("2.10")) for name in ("SUM", "PROD", "MAX")),
+    *(_segments(f"UNSORTED_SEGMENT_{name}", since("2.10")) for name in ("SUM", "MAX")),
+    _segments("UNSORTED_SEGMENT_PROD", since("2.10"), fold=_segment_products),
     _segments("UNSORTED_SEGMENT_MIN", since("2.11")),
     OpKind("REDUCE_WINDOW", since("2.15"), family=Family.POOL, shape=as_declared),
     _math("CUMSUM", since("2.4"), operands=("input", "axis"), shape=like_input),

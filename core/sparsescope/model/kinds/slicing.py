@@ -130,14 +130,13 @@ def _strided_routes(op: ShapedOp) -> list[Route]:
 
 
 def _strided_counts(op: ShapedOp) -> Iterator[Count]:
-    """A negative bound counts the places after it."""
     for axis, entry in enumerate(entry for entry in _entries(op) if entry is not None):
         if isinstance(entry, int):
             span = _span(op, entry)
             for slot, bound in ((1, span.start), (2, span.stop)):
                 if bound:
-                    places, sign = (slice(bound), 1) if bound > 0 else (slice(bound, None), -1)
-                    yield Count(slot, entry, op.op.input(0), axis, places, sign)
+                    before = len(range(op.shape(0)[axis])[:bound])
+                    yield Count(slot, entry, op.op.input(0), axis, slice(before), before - bound)
 
 
 def _part_routes(op: ShapedOp, slot: int, split: int, sizes: list[int]) -> list[Route]:

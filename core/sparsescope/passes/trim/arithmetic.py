@@ -18,7 +18,7 @@ from sparsescope.passes.trim.levels import (
     varying,
     with_rank,
 )
-from sparsescope.passes.trim.trace import Axes, NotUnderstood, Trace, is_readable
+from sparsescope.passes.trim.trace import LARGEST_COPY, Axes, NotUnderstood, Pick, Trace, is_readable
 from sparsescope.sparse.layout import Array, Mask
 
 # A constant that scales or shifts channels or heads is no larger. Masks and tables of positions often are.
@@ -30,12 +30,39 @@ def follow_elementwise(trace: Trace, op: Op, passage: Elementwise) -> set[int]:
     if len(inputs) == 1:
         axes = trace.input_axes(op, 0)
     elif inputs and not any(_may_have_any_rank(trace, tensor) for tensor in inputs):
-        axes = _broadcast(trace, [(tensor, trace.input_axes(op, slot)) for slot, tensor in enumerate(inputs)])
+        axes = _broadcast(trace, [(tensor, _operand_axes(trace, op, slot)) for slot, tensor in enumerate(inputs)])
     else:
         raise NotUnderstood("has an operand of unknown shape")
     levels = _elementwise_levels(trace, passage, inputs, result) if trace.reads_values else None
     trace.set_result(result.id, axes, None if levels is None else activated(with_rank(levels, len(axes)), op))
     return set(range(len(inputs)))
+
+
+def _operand_axes(trace: Trace, op: Op, slot: int) -> Axes:
+    """A bias per head that all layers share, as in T5, must not make them keep the same heads."""
+    tensor = trace.plain(op.inputs[slot])
+    shape = trace.extents.first[tensor.id]
+    number = len(shape) - 3  # the last axis of a batch of matrices
+    heads = _heads_beside(trace, op, tensor) if number >= 0 and shape[number] > 1 else None
+    if heads is None or heads.size != shape[number] or not _stays_whole(trace, tensor, number):
+        return trace.input_axes(op, slot)
+    trace.pin(tensor.id, trace.needs_all(op))
+    trace.picks.append(Pick(op, slot, number, heads))
+    own = trace.axes_of(tensor.id)
+    return *own[:number], heads, *own[number + 1 :]
+
+
+def _heads_beside(trace: Trace, op: Op, tensor: Tensor) -> Axis | None:
+    """The heads of another input, if some of them could go."""
+    others = (trace.axes.get(other, ()) for other in op.inputs if other is not None and other != tensor.id)
+    batches = (axes[-3].root for axes in others if len(axes) > 2)
+    return next((axis for axis in batches if axis.holds_heads and not axis.is_whole), None)
+
+
+def _stays_whole(trace: Trace, tensor: Tensor, axis: int) -> bool:
+    if weight := trace.weights.behind.get(tensor.id):
+        return len(weight.uses) > 1 and not weight.chain and weight.tensor.stored_bytes > LARGEST_COPY
+    return trace.is_fixed(tensor.id, axis) and trace.axes_of(tensor.id)[axis].root.is_whole
 
 
 def _may_have_any_rank(trace: Trace, tensor: Tensor) -> bool:
@@ -66,7 +93,7 @@ def _elementwise_levels(trace: Trace, passage: Elementwise, inputs: list[Tensor]
     if passage.function is None:
         return carried(found[0], passage, inputs[0], result) if len(inputs) == 1 else None
     found = [_gate(trace, tensor) if levels is None else levels for tensor, levels in zip(inputs, found, strict=True)]
-    if all(levels is None for levels in found):
+    if not _may_be_known(found, passage):
         return None
     known = [varying(0) if levels is None else levels for levels in found]
     if math.prod(np.broadcast_shapes(*(levels.shape for levels in known))) > MOST_LEVELS:
@@ -78,6 +105,11 @@ def _elementwise_levels(trace: Trace, passage: Elementwise, inputs: list[Tensor]
     with np.errstate(all="ignore"):
         combined = np.asarray(passage.function(*known))
     return np.where(reduce(np.logical_or, [a == 0 for a in known]), 0.0, combined) if passage.zero_wins else combined
+
+
+def _may_be_known(found: list[Array | None], passage: Elementwise) -> bool:
+    known = [levels for levels in found if levels is not None]
+    return len(known) == len(found) or (passage.zero_wins and not all(levels.all() for levels in known))
 
 
 def _gate(trace: Trace, tensor: Tensor) -> Array | None:
@@ -100,7 +132,7 @@ def follow_matrix_product(trace: Trace, op: Op, passage: MatrixProduct) -> set[i
     columns.keep_at_least(2)
     left_zeros, right_zeros = _zeros(trace, left, flips[0]), _zeros(trace, right, flips[1])
     is_idle = _everywhere(left_zeros) | _everywhere(right_zeros.swapaxes(-1, -2))
-    trace.pin_places(inner, np.broadcast_to(~is_idle, inner.size), trace.needs_all(op))
+    trace.pin_places(inner, np.ones(inner.size, bool) & ~is_idle, trace.needs_all(op))
     is_hybrid = left.is_quantized != right.is_quantized
     if is_hybrid:
         trace.note_hybrid_input(op, inner, of_channels(np.where(_everywhere(left_zeros), 0.0, np.nan), inner.size))

@@ -30,11 +30,12 @@ class Axis:
     @property
     def root(self) -> "Axis":
         """The axis that stands for all that were merged with this one."""
-        root = self
+        root = self._merged_into
+        if root is None:
+            return self
         while root._merged_into is not None:
             root = root._merged_into
-        if root is not self:
-            self._merged_into = root
+        self._merged_into = root
         return root
 
     def pin(self, reason: str | None = None) -> None:

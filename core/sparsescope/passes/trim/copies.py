@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from sparsescope.model import Op, Tensor
+from sparsescope.model import DType, Op, Tensor
 from sparsescope.model.edit import Edit
+from sparsescope.model.tensor import Buffer
 from sparsescope.sparse.layout import Array
 
 # About what the tables of an op and its two new tensors take in a file.
@@ -13,15 +14,15 @@ _NEW_OP_BYTES = 256
 class Copies:
     def __init__(self, edit: Edit) -> None:
         self._edit = edit
-        self._contents: dict[object, Tensor] = {}
+        self._buffers: dict[bytes, Buffer] = {}
         # An upper bound on what the copies add to the file.
         self.added_bytes = 0
 
     def holding(self, tensor: Tensor, values: Array) -> Tensor:
-        key = tensor.dtype, values.tobytes()
-        if key not in self._contents:
-            self._contents[key] = tensor.with_values(values)
-        return replace(tensor, buffer=self._contents[key].buffer, sparsity=None)
+        data = tensor.dtype.pack(values).tobytes()
+        if data not in self._buffers:
+            self._buffers[data] = Buffer.of(data)
+        return replace(tensor, buffer=self._buffers[data], sparsity=None)
 
     def give(self, op: Op, slot: int, tensor: Tensor, values: Array) -> None:
         """Gives one op a changed constant. Any other reader keeps the old one."""
@@ -32,8 +33,8 @@ class Copies:
         else:
             edit.set_input(op, slot, edit.add_tensor(op, changed, f"trimmed_{tensor.id}"))
 
-    def new(self, beside: Op, like: Tensor, values: Array) -> Tensor:
+    def new(self, beside: Op, dtype: DType, values: Array) -> Tensor:
         """A constant for a new op."""
-        constant = replace(like, shape=values.shape, shape_signature=None)
+        constant = self.holding(Tensor(0, "", dtype, values.shape), values.astype(dtype.numpy))
         self.added_bytes += _NEW_OP_BYTES
-        return self._edit.add_tensor(beside, self.holding(constant, values.astype(like.dtype.numpy)), "trimmed_places")
+        return self._edit.add_tensor(beside, constant, "trimmed_places")

@@ -64,8 +64,8 @@ def recount(trace: Trace, edit: Edit, copies: Copies) -> None:
         op = trace.model.ops[op_id]
         changes: dict[int | str, dict[int, int]] = defaultdict(dict)
         for count in counts:
-            if lost := _lost(trace, op, count):
-                changes[count.holder][count.entry] = -lost * count.sign
+            if amount := _change(trace, op, count):
+                changes[count.holder][count.entry] = amount
         for holder, change in changes.items():
             if isinstance(holder, str):
                 _change_option(edit, op, holder, change)
@@ -75,11 +75,11 @@ def recount(trace: Trace, edit: Edit, copies: Copies) -> None:
         _restore_extents(trace, edit, copies, op, entries)
 
 
-def _lost(trace: Trace, op: Op, count: Count) -> int:
+def _change(trace: Trace, op: Op, count: Count) -> int:
     assert count.tensor is not None
     axes = trace.constant_inputs.get((op.id, count.tensor)) or trace.axes_of(count.tensor)
     keep = axes[count.axis].cut
-    return 0 if keep is None else int(np.count_nonzero(~keep[count.span]))
+    return 0 if keep is None else count.shift - int(np.count_nonzero(~keep[count.span]))
 
 
 def _changed(values: Array, change: dict[int, int]) -> Array:
@@ -133,5 +133,5 @@ def _restore_extents(trace: Trace, edit: Edit, copies: Copies, op: Op, entries: 
 def _add(
     edit: Edit, copies: Copies, beside: Op, source: Tensor, amounts: Array, result: Tensor, *, after: bool = False
 ) -> None:
-    constant = copies.new(beside, source, amounts)
+    constant = copies.new(beside, source.dtype, amounts)
     edit.add_op(beside, "ADD", [source, constant], result, options=Options("AddOptions"), after=after)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsescope.model import Op, Quantization, Tensor
+from sparsescope.model import DType, Op, Options, Quantization, Tensor
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import LEFT_OUT, Job
 from sparsescope.passes.trim.constants import Layer, folded_bias
 from sparsescope.passes.trim.copies import Copies
 from sparsescope.passes.trim.counts import recount
-from sparsescope.passes.trim.trace import Axes, Trace
+from sparsescope.passes.trim.trace import Axes, Pick, Trace
 from sparsescope.passes.trim.tracing import is_multiplied
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array, Mask
@@ -36,6 +36,8 @@ class Cutter:
         for op, slot, axes in trace.operands:
             layer = layers.get(op.id)
             self._cut_operand(op, slot, _cuts(axes), layer if layer and slot == layer.bias_slot else None)
+        for pick in trace.picks:
+            self._gather(pick)
         recount(trace, job.edit, self.copies)
         for tensor, axes in trace.block_grids.items():
             if cuts := _cuts(axes):
@@ -54,15 +56,26 @@ class Cutter:
             true = {axis: keep for axis, keep in cuts.items() if tensor.shape[axis] == keep.size}
             self._job.edit.set_tensor(_shrunk(tensor, true))
 
+    def _gather(self, pick: Pick) -> None:
+        edit, (op, slot, number, heads) = self._job.edit, pick
+        source = self._job.model.operand(op, slot)
+        if source is None or heads.cut is None:
+            return
+        whole = replace(source, shape=self._trace.extents.first[source.id], buffer=None)
+        picked = edit.add_tensor(op, _shrunk(whole, {number: heads.cut}), f"trimmed_{source.id}")
+        places = self.copies.new(op, DType.INT32, np.flatnonzero(heads.cut))
+        edit.add_op(op, "GATHER", [source, places], picked, options=Options("GatherOptions", {"axis": number}))
+        edit.set_input(op, slot, picked)
+
     def _cut_in_place(self, weight: Weight, cuts: Cuts) -> None:
         job, tensor = self._job, weight.tensor
-        key = tensor.storage_key
+        key, shrunk = tensor.storage_key, _shrunk(tensor, cuts)
         if key not in self._contents:
             values = _kept(tensor.values(), cuts)
             layout = smallest_layout(Occupancy(nonzero(values)), values.itemsize)[0] if tensor.is_sparse else None
-            self._contents[key] = tensor.with_values(values, layout)
+            self._contents[key] = shrunk.with_values(values, layout)
         contents = self._contents[key]
-        job.edit.set_tensor(replace(_shrunk(tensor, cuts), buffer=contents.buffer, sparsity=contents.sparsity))
+        job.edit.set_tensor(shrunk.holding(contents))
         for op in weight.chain:
             result = job.model.result(op)
             assert result is not None
@@ -118,11 +131,10 @@ def _kept(values: Array, cuts: Cuts) -> Array:
 def _shrunk(tensor: Tensor, cuts: Cuts) -> Tensor:
     """The tensor's shape and quantization without the cut channels. Its buffer is left to the caller."""
     shape = tuple(int(np.count_nonzero(cuts[a])) if a in cuts else extent for a, extent in enumerate(tensor.shape))
-    quantization = tensor.quantization
-    if quantization is not None:
-        keep = cuts.get(0 if len(shape) == 1 else quantization.axis)
-        quantization = quantization if keep is None else _kept_channels(quantization, keep)
-    return replace(tensor.reshaped(shape), quantization=quantization)
+    tensor, quantization = tensor.reshaped(shape), tensor.quantization
+    if quantization is None or (keep := cuts.get(0 if len(shape) == 1 else quantization.axis)) is None:
+        return tensor
+    return replace(tensor, quantization=_kept_channels(quantization, keep))
 
 
 def _kept_channels(quantization: Quantization, keep: Mask) -> Quantization:

@@ -151,7 +151,8 @@ def _mix(trace: Trace, layer: Layer, rows: Axis, columns: Axis, inputs: Array) -
         can_fold = layer.bias is not None and not layer.bias.chain
         trace.foldable[layer.op.id] = foldable = inputs if can_fold else only_zeros(inputs)
         varied, needed = varied & np.packbits(np.isnan(inputs)), needed & np.packbits(np.isnan(foldable))
-    trace.links.append(Need(rows, columns, needed))
+    if not columns.root.is_whole:
+        trace.links.append(Need(rows, columns, needed))
     trace.unused_columns[layer.filter.id] = columns.size - int(np.bitwise_count(np.bitwise_or.reduce(needed, 0)).sum())
     steady = np.asarray(~varied.any(1))
     if not steady.any():

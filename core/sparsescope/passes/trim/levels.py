@@ -14,7 +14,7 @@ from sparsescope.model.kinds.passage import Keeps, Passage
 from sparsescope.sparse.layout import Array
 
 MOST_LEVELS = 1 << 20
-_CLAMPS = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+_CLAMPS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
 def only_zeros(levels: Array) -> Array:
@@ -24,6 +24,8 @@ def only_zeros(levels: Array) -> Array:
 def activated(levels: Array, op: Op) -> Array:
     """The levels after the op's fused activation."""
     activation = op.option(ACTIVATION, "NONE")
+    if activation == "NONE":
+        return levels
     return np.clip(levels, *_CLAMPS[activation]) if activation in _CLAMPS else levels * np.nan
 
 
@@ -48,7 +50,8 @@ def of_channels(levels: Array | None, channels: int) -> Array:
     """One level for each place of the last axis."""
     if levels is None:
         return np.full(channels, np.nan)
-    return np.broadcast_to(common_along(levels, range(levels.ndim - 1)).reshape(-1), channels)
+    levels = common_along(levels, range(levels.ndim - 1)).reshape(-1)
+    return levels if levels.size == channels else np.full(channels, levels[0])
 
 
 def compact(levels: Array) -> Array | None:

@@ -13,7 +13,7 @@ from sparsescope.passes.trim.levels import compact
 from sparsescope.sparse.layout import Array, Mask
 
 Axes = tuple[Axis, ...]
-_LARGEST_COPY = 1024
+LARGEST_COPY = 1024
 _DYNAMIC = "their number is dynamic"
 
 
@@ -27,6 +27,15 @@ class Operand(NamedTuple):
     op: Op
     slot: int
     axes: Axes
+
+
+class Pick(NamedTuple):
+    """An input that stays whole, from which a GATHER takes the heads that are left along one axis."""
+
+    op: Op
+    slot: int
+    number: int
+    heads: Axis
 
 
 class Trace:
@@ -51,6 +60,7 @@ class Trace:
         self.operands: list[Operand] = []
         # The axes of a constant as one op sees it, by the ids of both.
         self.constant_inputs: dict[tuple[int, int], Axes] = {}
+        self.picks: list[Pick] = []
         self.counts: dict[int, list[Count]] = {}
         # Ops that list extents, each with the entries that are read.
         self.measures: list[tuple[Op, list[int]]] = []
@@ -101,7 +111,7 @@ class Trace:
             return self.axes_of(tensor)
         weight.validate()
         # What cannot be copied for this op alone, or would cost too much to, is cut alike for all of its readers.
-        if in_place or weight.chain or (len(weight.tensor.shape) > 1 and weight.tensor.stored_bytes > _LARGEST_COPY):
+        if in_place or weight.chain or (len(weight.tensor.shape) > 1 and weight.tensor.stored_bytes > LARGEST_COPY):
             axes = self.follow_in_place(op, slot, weight)
         else:
             axes = _constant_axes(weight.tensor)
@@ -157,8 +167,9 @@ class Trace:
         return any(axis.cut is not None and places[~axis.cut].any() for axis, places in self.hybrid_inputs)
 
     def all_axes(self) -> list[Axis]:
+        """Less some that are known to stay whole."""
         groups = (*self.stored.values(), *self.constant_inputs.values(), *self.axes.values())
-        return [axis for axes in groups for axis in axes]
+        return [axis for axes in groups for axis in axes if not axis.is_whole]
 
 
 def is_readable(weight: Weight) -> bool:
@@ -172,7 +183,7 @@ def _is_plain_constant(weight: Weight) -> bool:
 
 def _constant_axes(tensor: Tensor) -> Axes:
     axes = tuple(map(Axis, tensor.shape))
-    for axis in axes:
+    for axis in axes if tensor.scale_count else ():
         if axis.size == tensor.scale_count:
             axis.keep_at_least(2)  # one would turn per-channel quantization into per-tensor
     return axes

@@ -71,8 +71,9 @@ def _stop_at(trace: Trace, op: Op, how: str) -> None:
     for tensor in (*op.inputs, *op.outputs):
         trace.pin(tensor, reason)
     trace.followed -= {(op.id, slot) for slot in range(len(op.inputs))}
-    while trace.operands and trace.operands[-1].op is op:
-        trace.operands.pop()
+    for noted in (trace.operands, trace.picks):
+        while noted and noted[-1].op is op:
+            noted.pop()
     if (slots := kind_of(op).filter) and (weight := trace.weights.of(op, slots.weights)):
         trace.stopped_filters[weight.id] = reason
 

@@ -84,6 +84,8 @@ def _labels(liveness: Liveness) -> dict[Axis, Array]:
         axis: np.where(stays, 0, np.arange(start, start + axis.size))
         for (axis, stays), start in zip(liveness.keep.items(), ends, strict=False)
     }
+    # Keeping the least that can be kept shows which axes can lose nothing, such as a batch.
+    liveness.settle()
     pairs = list(_pairs(liveness, nodes))
     labels = np.arange(ends[-1])
     first, second = (np.concatenate([labels[:1], *(pair[side] for pair in pairs)]) for side in (0, 1))
@@ -105,6 +107,6 @@ def _pairs(liveness: Liveness, nodes: dict[Axis, Array]) -> Iterator[tuple[Array
 
 def _outermost(axes: Sequence[Axis], nodes: dict[Axis, Array]) -> Array:
     """Each element's node on the first axis that can lose places: its head, rather than its place in the head."""
-    along = next((number for number, axis in enumerate(axes) if nodes[axis.root].any()), 0)
+    along = next((number for number, axis in enumerate(axes) if axis.cut is not None), 0)
     spread = nodes[axes[along].root].reshape([-1 if number == along else 1 for number in range(len(axes))])
     return np.broadcast_to(spread, [axis.size for axis in axes]).reshape(-1)
