@@ -142,6 +142,7 @@ FOLDED = [
     *(case(kind, FLAGS, np.roll(FLAGS, 1), results=[BOOL]) for kind in ("LOGICAL_AND", "LOGICAL_OR")),
     case("LOGICAL_NOT", FLAGS, results=[BOOL]),
     *(folding(k, GRID + 1, ints(-1), table="Reducer") for k in ("SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN")),
+    case("UNSORTED_SEGMENT_PROD", ints(2, 3, 4, 5), ints(0, 2, 2, -1), one(4), results=[INT]),
     *(case(k, GRID > 5, ints(2), table="Reducer", results=[BOOL]) for k in ("REDUCE_ANY", "REDUCE_ALL")),
     folding("SELECT", FLAGS[:2], GRID, -GRID),
     folding("SELECT_V2", FLAGS, GRID, one(9)),

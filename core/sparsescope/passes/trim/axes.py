@@ -86,7 +86,10 @@ class Part:
     def revived(self, keeps: Sequence[Mask]) -> Iterator[Mask]:
         part, whole = keeps
         reached = np.zeros(whole.size, bool)
-        reached[np.arange(whole.size)[self.places][part]] = True
+        if isinstance(self.places, slice):
+            reached[self.places] = part
+        else:
+            reached[self.places[part]] = True
         yield (whole | reached)[self.places]
         yield reached
 

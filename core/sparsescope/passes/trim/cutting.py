@@ -119,7 +119,7 @@ class Cutter:
 
 
 def _cuts(axes: Axes) -> Cuts:
-    return {number: keep for number, axis in enumerate(axes) if (keep := axis.cut) is not None}
+    return {number: keep for number, axis in enumerate(axes) if not axis.is_whole and (keep := axis.cut) is not None}
 
 
 def _kept(values: Array, cuts: Cuts) -> Array:

@@ -153,9 +153,10 @@ def _mix(trace: Trace, layer: Layer, rows: Axis, columns: Axis, inputs: Array) -
         varied, needed = varied & np.packbits(np.isnan(inputs)), needed & np.packbits(np.isnan(foldable))
     if not columns.root.is_whole:
         trace.links.append(Need(rows, columns, needed))
-    trace.unused_columns[layer.filter.id] = columns.size - int(np.bitwise_count(np.bitwise_or.reduce(needed, 0)).sum())
-    steady = np.asarray(~varied.any(1))
-    if not steady.any():
+    read = int.from_bytes(np.bitwise_or.reduce(needed, 0).tobytes())
+    trace.unused_columns[layer.filter.id] = columns.size - read.bit_count()
+    steady = np.bitwise_or.reduce(varied, 1) == 0
+    if not np.count_nonzero(steady):
         return None
     sums = np.full(steady.size, np.nan)
     sums[steady] = weighted_sums(layer, steady, inputs)

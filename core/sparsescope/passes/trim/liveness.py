@@ -56,6 +56,8 @@ class Liveness:
             keeps = [self.keep[axis] for axis in axes]
             for axis, keep, revived in zip(axes, keeps, link.revived(keeps), strict=True):
                 before = np.count_nonzero(keep)
+                if before == axis.size:
+                    continue
                 keep |= revived
                 if np.count_nonzero(keep) > before:
                     pending.update((other, None) for other in self._links_of[axis] if _may_react(other, axis))

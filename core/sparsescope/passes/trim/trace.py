@@ -44,6 +44,7 @@ class Trace:
     def __init__(self, model: Model, *, reads_values: bool, cuts_hybrid_inputs: bool) -> None:
         self.model, self.weights, self.extents = model, weights_of(model), Extents(model)
         self.reads_values, self.cuts_hybrid_inputs = reads_values, cuts_hybrid_inputs
+        self._unusual = model.overwritten | {t.id for t in model.tensors.values() if self._is_unusual(t)}
         # By tensor id.
         self.axes: dict[int, Axes] = {}
         self.levels: dict[int, Array] = {}
@@ -79,16 +80,17 @@ class Trace:
 
     def plain(self, tensor_id: int | None) -> Tensor:
         """A tensor whose axes can be followed."""
-        if tensor_id is None:
+        if tensor_id is None or tensor_id in self._unusual:
             raise NotUnderstood
-        tensor, shape = self.model.tensors[tensor_id], self.extents.first[tensor_id]
-        if tensor.is_variable or tensor_id in self.model.overwritten or min(shape, default=1) < 1:
-            raise NotUnderstood
-        if len(shape) != len(self.extents.second[tensor_id]):
-            raise NotUnderstood
-        if (tensor.scale_count > 1 or tensor.quantization_details) and tensor_id not in self.weights.behind:
-            raise NotUnderstood
-        return tensor
+        return self.model.tensors[tensor_id]
+
+    def _is_unusual(self, tensor: Tensor) -> bool:
+        shape = self.extents.first[tensor.id]
+        if tensor.is_variable or (shape and min(shape) < 1) or len(shape) != len(self.extents.second[tensor.id]):
+            return True
+        if tensor.quantization is None or tensor.id in self.weights.behind:
+            return False
+        return tensor.scale_count > 1 or tensor.quantization_details is not None
 
     def new_axes(self, tensor: int) -> list[Axis]:
         pairs = zip(self.extents.first[tensor], self.extents.second[tensor], strict=True)
