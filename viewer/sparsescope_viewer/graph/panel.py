@@ -20,6 +20,7 @@ from sparsescope_viewer.graph.navigation import Breadcrumbs, FindBox, Matches, f
 from sparsescope_viewer.graph.painter import GraphPainter, Look
 from sparsescope_viewer.state.assessment import Assessment
 from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.figures import Figures
 from sparsescope_viewer.state.scene import Selection, View
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, combo, label, row
@@ -28,9 +29,9 @@ from sparsescope_viewer.widgets.pictures import save_picture
 
 
 class GraphPanel(QWidget):
-    def __init__(self, document: Document, assessment: Assessment) -> None:
+    def __init__(self, document: Document, assessment: Assessment, figures: Figures) -> None:
         super().__init__()
-        self._document, self._assessment = document, assessment
+        self._document, self._assessment, self._figures = document, assessment, figures
         self.graph: Geometry | None = None
         self.trail = [0]
         self.is_vertical = self.is_folded = True

@@ -19,6 +19,7 @@ from sparsescope_viewer.heat.figure import Figure, Patch
 from sparsescope_viewer.heat.subjects import Subject, facts, pattern_facts
 from sparsescope_viewer.heat.thumbnails import ConfigStrip, Thumbnail, make_thumbnails
 from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.figures import Figures
 from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, combo, label, row, tip
 
@@ -33,9 +34,9 @@ _MODES = {
 class HeatPanel(QWidget):
     refused = Signal(str)
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, figures: Figures) -> None:
         super().__init__()
-        self._document = document
+        self._document, self._figures = document, figures
         self.mode = Mode.ZEROS
         self._shown: Subject | None = None
         self._asked: tuple[object, ...] = ()

@@ -42,8 +42,8 @@ class Workspace(QSplitter):
         super().__init__(Qt.Orientation.Vertical)
         self._document, self._assessment = document, assessment
         self.weights, self.findings = WeightsPanel(document, assessment), FindingsPanel(document, assessment)
-        self.layers, self.graph = LayersPanel(document), GraphPanel(document, assessment)
-        self.heat, self.statistics = HeatPanel(document), StatisticsPanel(document)
+        self.layers, self.graph = LayersPanel(document), GraphPanel(document, assessment, figures)
+        self.heat, self.statistics = HeatPanel(document, figures), StatisticsPanel(document)
         self.properties, self.model = PropertiesPanel(document), PropertiesPanel(document, is_of_model=True)
         self.steps, self.options = StepsPanel(document), OptionsForm(document)
         self.records, self.check, self.sweep = RecordsPanel(document), CheckPanel(assessment), SweepPanel(document)
