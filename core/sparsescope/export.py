@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsescope.errors import SparsescopeError, WriteError
-from sparsescope.formats import format_for, packaged, read, replacing, write_image
-from sparsescope.formats.files import PathLike
+from sparsescope.firmware import c_files, is_c_file
+from sparsescope.formats import format_for, packaged, read, write_image
+from sparsescope.formats.files import PathLike, replacing_together
 from sparsescope.isolation import warm_children
 from sparsescope.model import Model
 from sparsescope.passes import Pass
 from sparsescope.pipeline import Result, run_pipeline
 from sparsescope.progress import checkpoint
-from sparsescope.targets import Target
+from sparsescope.targets import MICRO, Target
 
 if TYPE_CHECKING:
     from sparsescope.data.samples import Samples
@@ -35,6 +36,13 @@ class Export(NamedTuple):
     result: Result
     verification: "Verification | None" = None
     cost: "Cost | None" = None
+    # The header that was written beside a C source file.
+    header: Path | None = None
+
+
+def implied_target(path: PathLike) -> Target | None:
+    """The target that an output's name stands for, where none is chosen."""
+    return MICRO if is_c_file(Path(path)) else None
 
 
 def export(
@@ -53,13 +61,15 @@ def export(
     if format_for(path) != result.format:
         raise WriteError(f"the result is a .{result.format} model, but the name is {Path(path).name}")
     result.require_sound()
-    image = packaged(result.image(), result.source, path)
-    done = Export(Path(path), image.size, result)
-    with replacing(path) as draft:
+    path = Path(path)
+    files = c_files(result, path) if is_c_file(path) else {path: packaged(result.image(), result.source, path)}
+    done = Export(path, files[path].size, result, header=next((other for other in files if other != path), None))
+    with replacing_together(list(files)) as drafts:
         if verify:
             done = _checked(done, samples, measure, bench)
-        checkpoint(f"Writing {Path(path).name}")
-        write_image(image, draft)
+        checkpoint(f"Writing {path.name}")
+        for image, draft in zip(files.values(), drafts, strict=True):
+            write_image(image, draft)
     return done
 
 
@@ -88,7 +98,7 @@ def optimize(
 ) -> Export:
     """Read a model, run passes on it, and export it in the format that the suffix of `path` names."""
     model = source if isinstance(source, Model) else read(source)
-    result = run_pipeline(model, passes, target, format_for(path), samples=samples)
+    result = run_pipeline(model, passes, target or implied_target(path), format_for(path), samples=samples)
     return export(result, path, verify=verify, samples=samples)
 
 

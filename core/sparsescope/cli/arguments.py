@@ -35,9 +35,9 @@ class _Parser(argparse.ArgumentParser):
         return super().format_help() + (_passes_help() if self._lists_passes else "")
 
     def add_model(self, *, is_optional: bool = False) -> None:
-        help_text = "a .tflite or .circle file, or a .task bundle"
+        help_text = "a .tflite or .circle file, a .task or .litertlm bundle, or a C array"
         self.add_argument("model", metavar="MODEL", type=_path, nargs="?" if is_optional else None, help=help_text)
-        self.add_argument("--member", metavar="NAME", help="which model of a .task bundle")
+        self.add_argument("--member", metavar="NAME", help="which model of a bundle or a C file")
 
     def add_output(self, help_text: str) -> None:
         self.add_argument("-o", "--output", metavar="OUT", type=_path, required=True, help=help_text)
@@ -115,14 +115,16 @@ def _command_parser(command: str) -> _Parser:
     if command == "compare":
         parser.add_argument("first", metavar="A", type=_path, help="the reference model")
         parser.add_argument("second", metavar="B", type=_path, help="the model to compare with it")
-        parser.add_argument("--member", metavar="NAME", help="which model of a .task bundle")
+        parser.add_argument("--member", metavar="NAME", help="which model of a bundle or a C file")
         parser.add_inputs()
     else:
         parser.add_model()
     if command == "inspect":
         parser.add_target()
     elif command == "optimize":
-        parser.add_output("a .tflite or .circle file, or a .task for a model from a bundle; it may be MODEL")
+        parser.add_output(
+            "a .tflite, .circle, .cc, .c or .h file, or a bundle of the kind that MODEL is; it may be MODEL"
+        )
         parser.add_pipeline()
         parser.add_argument("--auto", choices=("size", "speed"), help="add the lossless passes that serve this aim")
         for flag, what in (("--max-flash", "the file"), ("--max-ram", "RAM (on micro, the arena)")):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparsescope.budgets import Fit, Need, Room
 from sparsescope.cli import CHECK_FAILED, DONE, common, complain, verdicts
-from sparsescope.export import CheckFailedError, Export, export, lost_target_lines
+from sparsescope.export import CheckFailedError, Export, export, implied_target, lost_target_lines
 from sparsescope.formats import format_for, image_of, read
 from sparsescope.isolation import warm_children
 from sparsescope.passes import Effect, spec_of
@@ -24,7 +24,9 @@ def run(arguments: Namespace) -> int:
     source = read(arguments.model, arguments.member)
     samples = common.samples_from(arguments, source)
     verify = not arguments.no_verify
-    result = run_pipeline(source, recipe.passes, recipe.target, file_format, samples=samples)
+    result = run_pipeline(
+        source, recipe.passes, recipe.target or implied_target(arguments.output), file_format, samples=samples
+    )
     notes: tuple[str, ...] = ()
     bench, room = None, Room(arguments.max_flash, arguments.max_ram)
     if arguments.auto:
@@ -88,7 +90,8 @@ def _print_text(done: Export, notes: tuple[str, ...], lost: list[str], fit: Fit 
             print(line)
         checked = done.verification.summary if done.verification else "not checked"
         sizes = f"{image_of(result.source).size:,} → {result.image().size:,} bytes"
-        print(f"Wrote {printable(str(done.path))}: {sizes}; {checked}")
+        names = " and ".join(printable(str(path)) for path in (done.path, done.header) if path)
+        print(f"Wrote {names}: {sizes}; {checked}")
 
 
 def _print_stage(stage: Stage) -> None:
@@ -118,6 +121,7 @@ def _print_json(done: Export, notes: tuple[str, ...], lost: list[str], fit: Fit 
     common.print_json(
         {
             "output": str(done.path),
+            "header": done.header and str(done.header),
             "written": _is_written(done),
             "target": result.target.name,
             "bytes_before": image_of(result.source).size,

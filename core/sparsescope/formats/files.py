@@ -1,11 +1,9 @@
 """Models on disk. Files are read whole and replaced whole, so no other program can pull one away."""
 
-import io
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,31 +11,22 @@ import numpy as np
 
 from sparsescope import limits
 from sparsescope.errors import ModelError, WriteError
-from sparsescope.formats import archives
+from sparsescope.formats import bundles, c_arrays
+from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.formats.reader import parse, schema_of
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.formats.writer import Image
-from sparsescope.model.graph import Bundle, FileFormat, Model
+from sparsescope.model.graph import FileFormat, Model
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array
-from sparsescope.text import printable
 
 PathLike = str | os.PathLike[str]
 _STEP_BYTES = 32 << 20
-_BUNDLE_SUFFIX = ".task"
-
-
-class AmbiguousBundleError(ModelError):
-    """A bundle holds several models, and none of them was named."""
-
-    def __init__(self, path: Path, members: list[str]) -> None:
-        listed = ", ".join(map(printable, members))
-        super().__init__(f"{path.name} is a bundle; choose one of its models with --member: {listed}")
-        self.members = members
+_BUNDLE_SUFFIXES = (".task", ".litertlm")
 
 
 def read(path: PathLike, member: str | None = None) -> Model:
-    """Read a .tflite or .circle file, or one model of a .task bundle."""
+    """Read a .tflite or .circle file, or one model of a .task or .litertlm bundle or of C source."""
     path = Path(path)
     checkpoint(f"Reading {path.name}")
     try:
@@ -46,10 +35,12 @@ def read(path: PathLike, member: str | None = None) -> Model:
         with path.open("rb") as file:
             header = file.read(64)
             if schema_of(header):
-                return parse(_read_whole(file))
-            return (
-                _read_member(path, _read_whole(file).tobytes(), member) if archives.is_bundle(header) else parse(header)
-            )
+                return parse(_read_whole(file, limits.FILE_BYTES))
+            kind = bundles.kind_of(path, header)
+            if kind is None:
+                return parse(header)
+            content = _read_whole(file, limits.C_SOURCE_BYTES if kind == "c" else limits.FILE_BYTES)
+            return bundles.read_member(path, kind, content, member)
     except AmbiguousBundleError:
         raise
     except ModelError as error:
@@ -60,9 +51,9 @@ def read(path: PathLike, member: str | None = None) -> Model:
         raise ModelError(f"cannot open {path.name}: it does not fit in memory") from None
 
 
-def _read_whole(file: BinaryIO) -> Array:
+def _read_whole(file: BinaryIO, most_bytes: int) -> Array:
     size = file.seek(0, os.SEEK_END)
-    limits.require_at_most(size, limits.FILE_BYTES, "bytes")
+    limits.require_at_most(size, most_bytes, "bytes")
     data = np.empty(size, np.uint8)
     file.seek(0)
     for start in range(0, size, _STEP_BYTES):
@@ -73,41 +64,25 @@ def _read_whole(file: BinaryIO) -> Array:
     return data
 
 
-def _read_member(path: Path, content: bytes, member: str | None) -> Model:
-    file = io.BytesIO(content)
-    members = archives.bundled_models(file)
-    if not members:
-        raise ModelError("it is a zip archive with no model in it")
-    if member is None and len(members) == 1:
-        member = members[0]
-    if member is None or member not in members:
-        raise AmbiguousBundleError(path, members)
-    model = parse(archives.read_bundled(file, member))
-    assert model.origin is not None
-    object.__setattr__(model, "origin", replace(model.origin, bundle=Bundle(path.resolve(), content, member)))
-    return model
-
-
 def packaged(image: Image, source: Model, path: PathLike) -> Image:
     """What to write to `path`: the model, or its source's bundle with the other members as they were."""
     bundle = source.origin.bundle if source.origin else None
-    is_task = Path(path).suffix.lower() == _BUNDLE_SUFFIX
-    if bundle is None and is_task:
-        raise WriteError(f"only a model from a bundle can be written as {_BUNDLE_SUFFIX}; end the name in .tflite")
-    if bundle is None or not (is_task or Path(path).resolve() == bundle.path):
-        return image
-    content = archives.with_member(bundle.content, bundle.member, image.tobytes())
-    return Image([content], len(content))
+    suffix = Path(path).suffix.lower()
+    if bundle and bundle.content is not None and (suffix == f".{bundle.kind}" or Path(path).resolve() == bundle.path):
+        return bundles.with_member(bundle, image)
+    if suffix in _BUNDLE_SUFFIXES:
+        raise WriteError(f"only a model from a bundle of that kind can be written as {suffix}; end the name in .tflite")
+    return image
 
 
 def format_for(path: PathLike) -> FileFormat:
     suffix = Path(path).suffix.lower()
-    if suffix == _BUNDLE_SUFFIX:
+    if suffix in _BUNDLE_SUFFIXES + c_arrays.SOURCE_SUFFIXES + c_arrays.HEADER_SUFFIXES:
         return "tflite"
     for name in SCHEMAS:
         if suffix == f".{name}":
             return name
-    raise WriteError(f"cannot tell the format of {Path(path).name}: end its name in .tflite or .circle")
+    raise WriteError(f"cannot tell the format of {Path(path).name}: end its name in .tflite or .circle, or .cc for C")
 
 
 def write_image(image: Image, path: Path) -> None:
@@ -121,6 +96,28 @@ def write_image(image: Image, path: Path) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft beside `path` that takes its place when the block ends well, and is removed otherwise."""
+    with replacing_together([path]) as (draft,):
+        yield draft
+
+
+@contextmanager
+def replacing_together(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
+    """No file is replaced until every draft is whole, and no cancel falls between them."""
+    with ExitStack() as stack:
+        pairs = [stack.enter_context(_drafting(path)) for path in paths]
+        yield [draft for draft, _ in pairs]
+        for draft, destination in pairs:
+            if destination.exists():  # a power cut must not leave an empty file where a good one was
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+        checkpoint()
+        for draft, destination in pairs:
+            draft.replace(destination)
+
+
+@contextmanager
+def _drafting(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """A draft, and the file that it is for."""
     destination = Path(os.path.realpath(path))
     # The draft keeps the suffix, by which image writers choose the format.
     draft = destination.with_name(f".sparsescope-{os.urandom(6).hex()}{Path(path).suffix.lower()}")
@@ -133,12 +130,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         try:
             if destination.exists():
                 _copy_access(destination, draft)
-            yield draft
-            if destination.exists():  # a power cut must not leave an empty file where a good one was
-                with draft.open("rb+") as file:
-                    os.fsync(file.fileno())
-            checkpoint()
-            draft.replace(destination)
+            yield draft, destination
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -12,6 +12,7 @@ from sparsescope.sparse.layout import Array
 from sparsescope.text import printable
 
 FileFormat = Literal["tflite", "circle"]
+BundleKind = Literal["task", "litertlm", "c"]
 TensorIds = tuple[int | None, ...]
 
 
@@ -118,8 +119,11 @@ class Bundle:
     """A file of several models and their assets, and the name in it of the model that was read."""
 
     path: Path
-    content: bytes
+    kind: BundleKind
+    # None if the file cannot be written back with its other contents.
+    content: Array | None
     member: str
+    members: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,7 +10,7 @@ from sparsescope import limits
 from sparsescope.analysis.zeros import summaries
 from sparsescope.errors import ModelError, WriteError
 from sparsescope.formats import parse, read, serialize
-from sparsescope.formats.files import AmbiguousBundleError
+from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.model.graph import Attachment
 from tests import bindings, nets
 from tests.support import saved, to_bytes

@@ -12,7 +12,7 @@ from sparsescope.analysis.extraction import save_weights
 from sparsescope.analysis.table import write_csv
 from sparsescope.export import Export, export, lost_target_lines
 from sparsescope.formats import format_for, replacing
-from sparsescope.formats.files import AmbiguousBundleError
+from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe, Step, command_line
 from sparsescope.text import printable

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from sparsescope.analysis.matching import with_ids_of
 from sparsescope.errors import InputError
 from sparsescope.formats import read
-from sparsescope.formats.files import AmbiguousBundleError
+from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.model import Model
 from sparsescope.model.graph import FileFormat
 from sparsescope.pipeline import Result, destination, run_pipeline
