@@ -8,12 +8,13 @@ from pathlib import Path
 
 import sparsescope
 import sparsescope_viewer
-from benchmarks import corpus, features, peers, running, window
+from benchmarks import corpus, features, peers, quantizing, running, window
 from benchmarks.models import Models
 
 SECTIONS: dict[str, Callable[[Models, peers.Peers], None]] = {
     "viewers": peers.viewers,
     "encoders": peers.encoders,
+    "quantizing": quantizing.quantizing,
     "library": lambda models, _: features.library(models),
     "cli": lambda models, _: features.command_line(models),
     "running": lambda models, _: running.running(models),

@@ -1,4 +1,4 @@
-"""Whole processes beside Netron, Model Explorer and TensorFlow's converter, where those are installed."""
+"""Whole processes beside Netron, Model Explorer, TensorFlow and litert-quantizer, where those are installed."""
 
 import json
 import statistics
@@ -23,6 +23,11 @@ content = mlir_sparsify(content)
 print(time.perf_counter() - start)
 open(sys.argv[2], "wb").write(content)
 """
+_QUANTIZE = """
+import sys
+from ai_edge_quantizer import quantizer, recipe
+quantizer.Quantizer(sys.argv[1], recipe.dynamic_wi8_afp32()).quantize().export_model(sys.argv[2], overwrite=True)
+"""
 ABSENT = "not installed"
 
 
@@ -36,6 +41,10 @@ class Peers:
     def _find(self, module: str) -> str | None:
         probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
         return next((python for python in self._pythons if subprocess.call([python, "-c", probe]) == 0), None)
+
+    def quantizer(self, model: Path, result: Path) -> Usage | str:
+        python = self._having("ai_edge_quantizer")
+        return ABSENT if python is None else run_process([python, "-c", _QUANTIZE, model, result])
 
     def viewer(self, peer: str, model: Path) -> Usage | str:
         python = self._having("netron" if peer == "netron" else "model_explorer")
@@ -55,7 +64,7 @@ class Peers:
         return [python, "-c", _CONVERT, str(model), str(output)] if python else None
 
 
-def _ratio(ours: Usage, theirs: Usage | str) -> str:
+def ratio(ours: Usage, theirs: Usage | str) -> str:
     if isinstance(theirs, str):
         return ""
     return f"{theirs.seconds / ours.seconds:.1f}x faster, {ours.megabytes / theirs.megabytes:.0%} of the memory"
@@ -72,7 +81,7 @@ def viewers(models: Models, peers: Peers) -> None:
                 name,
                 ours,
                 f"{'Model Explorer' if peer == 'explorer' else 'Netron'}: {theirs}",
-                _ratio(ours, theirs),
+                ratio(ours, theirs),
             ]
 
     print_table("Cold start to a drawn graph and heatmap", ("Model", "Sparsescope", "Peer", "Ratio"), rows())
@@ -93,7 +102,7 @@ def encoders(models: Models, peers: Peers) -> None:
             ours, content, command = sorted(runs)[RUNS // 2], path.read_bytes(), peers.converter(path, output)
             call = statistics.median(_encode_seconds(content) for _ in range(RUNS))
             theirs = run_process(command) if command else ABSENT
-            yield [f"{name}, process", ours, theirs, _ratio(ours, theirs)]
+            yield [f"{name}, process", ours, theirs, ratio(ours, theirs)]
             if command:
                 their_call = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
                 yield [f"{name}, call", f"{call:.2f} s", f"{their_call:.2f} s", f"{their_call / call:.1f}x faster"]

@@ -62,6 +62,7 @@ _IMAGE = (1, 8, 8, 16)
 NETS = {
     "fc": _layer("fc", (2, 64), 32, 64),
     "fc without bias": _layer("fc", (2, 64), 32, 64, bias=None),
+    "fc of one output": _layer("fc", (16, 256), 1, 256),
     "odd fc": _layer("fc", (1, 63), 31, 63),
     "conv": _layer("conv", _IMAGE, 16, 3, 3, 16),
     "odd conv": _layer("conv", (1, 8, 8, 7), 15, 3, 3, 7),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -231,6 +233,19 @@ def test_shared_weights_stay_shared_and_a_shared_bias_is_split():
     assert len(filters(result.model)) == 1
     assert "its weights are shared" in said(result)
     assert loss(model, result.model) < LOSS["int8"]
+
+
+def test_subgraphs_go_on_sharing_a_buffer_when_only_one_gets_int8_activations():
+    net, buffer = Net(), None
+    for name in ("x", "other"):
+        weights = net.constant(f"{name}_weights", dense(64, 64))
+        buffer = buffer or weights.buffer
+        y = net.fc(net.data((1, 64), name), net.update(replace(weights, buffer=buffer)))
+        if name == "x":
+            net.end_subgraph(y)
+    first, second = filters(fit(net.model(y), INT8).model)
+    assert first.dtype is DType.INT8
+    assert first.buffer is second.buffer
 
 
 def test_a_large_bias_on_tiny_weights_does_not_overflow():

@@ -36,6 +36,9 @@ SPECS = [
     "prune:sparsity=0.7,block=1x4",
     "prune:pattern=2:4",
     "prune:pattern=channels",
+    "quantize:activations=float",
+    "quantize:weights=int4,activations=float",
+    "quantize:weights=float16",
 ]
 STEPS = ["conv", "pointwise", "depthwise", "transpose", "residual", "concat", "pool", "pad", "scale", "relu"]
 

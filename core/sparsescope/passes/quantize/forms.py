@@ -146,7 +146,7 @@ def _float_way(model: Model, target: Target, use: Use, form: Form, stored: Tenso
 
 
 def _runs_hybrid(model: Model, target: Target, use: Use, stored: Tensor) -> bool:
-    """Only where that is fast: XNNPACK runs other layers in float, on weights that it dequantizes once."""
+    """Under XNNPACK only where that is fast: it runs other layers in float, on weights that it dequantizes once."""
     op = use.op
     if op.kind == "EMBEDDING_LOOKUP" and target.kernel_table:
         return not fault_with(target, model, op, [_in_slot(use, stored)])
@@ -159,7 +159,7 @@ def _runs_hybrid(model: Model, target: Target, use: Use, stored: Tensor) -> bool
         return False
     data = ops.data_input(model, op)
     has_rank = bool(data and data.shape)  # XNNPACK fails on a hybrid op whose input has no stored shape
-    return op.kind in (ops.FULLY_CONNECTED, "CONV_2D") and has_rank
+    return has_rank and (op.kind in (ops.FULLY_CONNECTED, "CONV_2D") or not target.has_xnnpack)
 
 
 def _in_slot(use: Use, stored: Tensor) -> Tensor:

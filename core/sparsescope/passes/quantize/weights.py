@@ -102,27 +102,38 @@ class Storing:
 
     def store(self, choices: list[Choice]) -> list[Choice]:
         """Gives those whose values the form could hold."""
-        floors = [self._finest(choice) for choice in choices]
-        keys = list(map(_contents_key, choices, floors))
-        distinct = dict(zip(keys, zip(choices, floors, strict=True), strict=True))  # shared weights stay shared
-        work = [(choice.weight, choice.storage.form, floor) for choice, floor in distinct.values()]
-        total = sum(weight.tensor.dense_bytes for weight, _, _ in work)
-        contents = dict(zip(distinct, parallel_map(lambda item: rounded(*item), work, total), strict=True))
+        keys = list(map(_contents_key, choices))
+        distinct = dict(zip(keys, choices, strict=True))  # weights that share a buffer go on sharing it
+        total = sum(choice.weight.tensor.dense_bytes for choice in distinct.values())
+        found = parallel_map(lambda choice: rounded(choice.weight, choice.storage.form), [*distinct.values()], total)
+        by_key, stored = dict(zip(distinct, found, strict=True)), []
         for choice, key in zip(choices, keys, strict=True):
-            if found := contents[key]:
-                self._connect(choice, found)
-        return [choice for choice, key in zip(choices, keys, strict=True) if contents[key]]
+            contents, finest = by_key[key], self._finest(choice)
+            if (
+                contents
+                and contents.quantization
+                and finest is not None
+                and (contents.quantization.scale < finest).any()
+            ):
+                contents = rounded(choice.weight, choice.storage.form, finest)
+            if contents:
+                self._connect(choice, contents)
+                stored.append(choice)
+        return stored
 
     def drop_bias_scales(self, choices: list[Choice]) -> None:
-        """Integer kernels work them out. Only XNNPACK reads them, and it takes no int4 convolution."""
+        """Kernels work them out, if there is one per channel. XNNPACK reads them, but takes no int4 convolution."""
         for choice in choices:
             form = choice.storage.form
+            if form.dtype is not DType.INT4 or form.scale_count(choice.weight.tensor) == 1:
+                continue
             for use, way in choice.storage.ways.items():
-                if way is Way.INT8 and form.dtype is DType.INT4 and form.axis is not None and self._bias(use):
+                if way is Way.INT8 and self._bias(use):
                     bias = self._edit.op(use.op.id).input(ops.FILTER_OPS[use.op.kind].bias)
                     self._edit.set_tensor(replace(self._edit.tensor(bias or 0), quantization=None))
 
     def _finest(self, choice: Choice) -> Array | None:
+        """The smallest scales at which the integer biases of all its layers fit."""
         floors = [
             finest_scales(bias, self._data(use.op))
             for use, way in choice.storage.ways.items()
@@ -200,8 +211,8 @@ def _as_float(tensor: Tensor) -> Tensor:
     return replace(tensor, dtype=DType.FLOAT32, quantization=None, buffer=None, sparsity=None)
 
 
-def _contents_key(choice: Choice, floor: Array | None) -> Hashable:
+def _contents_key(choice: Choice) -> Hashable:
     weight, parameters = choice.weight, choice.weight.tensor.quantization
-    arrays = (floor, parameters.scale, parameters.zero_point) if parameters else (floor,)
+    arrays = (parameters.scale, parameters.zero_point) if parameters else ()
     numbers = tuple(None if array is None else array.tobytes() for array in arrays)
     return weight.tensor.storage_key, weight.scales and weight.scales.buffer, choice.storage.form, numbers
