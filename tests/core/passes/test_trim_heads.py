@@ -176,6 +176,31 @@ def test_a_constant_side_of_a_matrix_product_is_cut():
     assert named(trimmed(model), "right").shape == (32, 16)
 
 
+@pytest.mark.parametrize(("is_zero", "left"), [(True, 32), (False, 64)])
+def test_a_hybrid_matrix_product_loses_only_inputs_that_are_zero(is_zero, left):
+    net, first, right = Mover("hybrid"), dense((64, WIDTH)), dense((64, 16))
+    first[::2] *= 0 if is_zero else 30
+    right[::2] = 0
+    model = net.model(net.matmul(net.linear(net.x, "first", first, None), net.weights(right, name="right")))
+    assert named(trimmed(model), "right").shape == (left, 16)
+
+
+@pytest.mark.parametrize(("is_average", "left"), [(True, 16), (False, 32)])
+def test_only_an_average_of_constants_is_constant(is_average, left):
+    net, values = Mover(), dense((32, WIDTH))
+    values[::2] = 0
+    scores = net.matmul(net.x, net.x, adj_y=True)
+    mixed = net.matmul(net.softmax(scores) if is_average else scores, net.linear(net.x, "value", values))
+    assert named(trimmed(net.model(net.linear(mixed, "output", dense((8, 32))))), "value").shape == (left, WIDTH)
+
+
+def test_the_parts_of_an_even_split_stay_equal():
+    net = Mover()
+    halves = net.split(net.linear(net.x, "first", dense((32, WIDTH))), 2, [16, 16])
+    readers = [net.fc(half, ignoring((4, 16), slice(lost))) for half, lost in zip(halves, (8, 4), strict=True)]
+    assert named(trimmed(net.model(*readers)), "first").shape == (24, WIDTH)
+
+
 def test_a_squeeze_of_every_single_place_keeps_two_heads():
     net = Mover()
     x = net.squeeze(net.reshape(net.linear(net.x, "first", dense((32, WIDTH))), (1, TOKENS, 4, 8)))
