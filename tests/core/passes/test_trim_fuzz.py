@@ -106,9 +106,10 @@ class Random(Mover):
         return self.matmul(self.pick(self.softmax, lambda same: same)(x), other, adj_x, adj_y)
 
     def step_layer(self, x):
-        values = dense((4, x.shape[-1]))
-        values[self.some_places((4,))] = 0
-        return self.linear(x, "middle", values, self.pick(True, np.zeros(4)))
+        rows = self.pick(1, 4, 4)
+        values = dense((rows, x.shape[-1]))
+        values[self.some_places((rows,))] = 0
+        return self.linear(x, "middle", values, self.pick(True, np.zeros(rows)))
 
     def graph(self):
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]

@@ -347,6 +347,7 @@ READERS = {
     "transposed with gaps": Rule(lambda net, x: net.upsample(x, net.reader_weights(4, 1, 1, CHANNELS)), ONLY_ZERO),
     "grouped": Rule(grouped, UNPINNED, UNPINNED),
     "FC of pixels": Rule(layer("fc", 4, CHANNELS), FOLDS, FOLDS),
+    "FC of one row": Rule(layer("fc", 1, CHANNELS), FOLDS, FOLDS),
     "FC that flattens": Rule(layer("fc", 4, 16 * CHANNELS), FOLDS, FOLDS),
     "FC of half pixels": Rule(layer("fc", 4, CHANNELS // 2), UNPINNED),
     "FC of odd rows": Rule(layer("fc", 4, 24), UNPINNED, width=3),

@@ -13,7 +13,7 @@ from sparsescope.passes.trim.axes import Axis, Need, Part, pinned
 from sparsescope.passes.trim.constants import Layer, layer_levels, weighted_sums
 from sparsescope.passes.trim.levels import of_channels, only_zeros, with_rank
 from sparsescope.passes.trim.moves import Layout, regrouped
-from sparsescope.passes.trim.trace import Axes, NotUnderstood, Trace, is_readable
+from sparsescope.passes.trim.trace import Axes, NotUnderstood, Trace, is_plain_constant, is_readable
 from sparsescope.sparse.layout import Array
 from sparsescope.sparse.masks import row_chunks
 
@@ -148,7 +148,7 @@ def _mix(trace: Trace, layer: Layer, rows: Axis, columns: Axis, inputs: Array) -
     varied = needed = _used_columns(layer.filter)
     if layer.data.id in trace.levels:
         inputs = inputs if layer.sums_constants_exactly else only_zeros(inputs)
-        can_fold = layer.bias is not None and not layer.bias.chain
+        can_fold = layer.bias is not None and not layer.bias.chain and is_plain_constant(layer.bias)
         trace.foldable[layer.op.id] = foldable = inputs if can_fold else only_zeros(inputs)
         varied, needed = varied & np.packbits(np.isnan(inputs)), needed & np.packbits(np.isnan(foldable))
     if not columns.root.is_whole:

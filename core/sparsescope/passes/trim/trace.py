@@ -109,7 +109,7 @@ class Trace:
         tensor = op.inputs[slot]
         assert tensor is not None
         weight = self.weights.behind.get(tensor)
-        if weight is None or weight.tensor.elements == 1 or not _is_plain_constant(weight):
+        if weight is None or not weight.tensor.shape or not is_plain_constant(weight):
             return self.axes_of(tensor)
         weight.validate()
         # What cannot be copied for this op alone, or would cost too much to, is cut alike for all of its readers.
@@ -178,7 +178,7 @@ def is_readable(weight: Weight) -> bool:
     return not weight.shuffle and not (weight.tensor.is_sparse and weight.is_read_directly)
 
 
-def _is_plain_constant(weight: Weight) -> bool:
+def is_plain_constant(weight: Weight) -> bool:
     tensor = weight.tensor
     return tensor.dtype.bits >= 8 and not (tensor.quantization_details or tensor.compression) and is_readable(weight)
 
