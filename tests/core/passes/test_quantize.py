@@ -284,8 +284,9 @@ def test_the_grids_offered_to_a_search_are_those_that_layers_get():
 
 
 def test_int4_convolutions_for_micro_spend_no_bytes_on_bias_scales():
-    def bias_scales(target):
-        result = fit(NETS["conv"](), "quantize:weights=int4,activations=int8", target).model
+    def bias_scales(name, target):
+        result = fit(NETS[name](), "quantize:weights=int4,activations=int8", target).model
         return [tensor.scale_count for tensor in result.tensors.values() if tensor.dtype is DType.INT32]
 
-    assert (bias_scales("micro"), bias_scales("litert")) == ([0], [16])
+    assert (bias_scales("conv", "micro"), bias_scales("conv", "litert")) == ([0], [16])
+    assert bias_scales("fc of one output", "micro") == [1], "a kernel checks the bias of weights with one scale"
