@@ -211,7 +211,7 @@ def _answer(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: f
     try:
         return True, function(*arguments)
     except Exception as error:
-        return False, str(error) or type(error).__name__
+        return False, repr(error) if isinstance(error, LookupError) or not str(error) else str(error)
     finally:
         faulthandler.cancel_dump_traceback_later()
 

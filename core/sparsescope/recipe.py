@@ -18,7 +18,7 @@ from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.registry import pass_named
 from sparsescope.targets import LITERT, LITERT_CPU, Target, target_named
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 
 
 class Step(NamedTuple):
@@ -93,29 +93,23 @@ class Recipe:
 
 
 def _from_version_1(recipe: Recipe) -> Recipe:
-    """`litert` meant only CPUs, sparse-encode moved hybrid ops out of XNNPACK unasked, and prune ignored data."""
+    """Then `litert` meant only CPUs, and `only` and `skip` knew no layer names."""
 
-    def renewed(transform: Pass) -> Pass:
-        if isinstance(transform, SparseEncode):
-            return replace(transform, hybrid=True)
-        return replace(transform, fit=False) if isinstance(transform, Prune) else transform
+    def raw(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(pattern if re.fullmatch(r"#\d+:\d+", pattern) else RAW + pattern for pattern in patterns)
+
+    def renewed(old: Pass) -> Pass:
+        new = replace(old, only=raw(old.only), skip=raw(old.skip))
+        if isinstance(new, SparseEncode):  # it moved hybrid ops out of XNNPACK unasked
+            return replace(new, hybrid=True)
+        return replace(new, fit=False) if isinstance(new, Prune) else new
 
     steps = tuple(Step(renewed(transform), enabled) for transform, enabled in recipe.steps)
     return Recipe(steps, LITERT_CPU if recipe.target is LITERT else recipe.target)
 
 
-def _from_version_2(recipe: Recipe) -> Recipe:
-    """`only` and `skip` knew no layer names, so they must not begin to match those."""
-
-    def raw(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(pattern if re.fullmatch(r"#\d+:\d+", pattern) else RAW + pattern for pattern in patterns)
-
-    steps = (Step(replace(old, only=raw(old.only), skip=raw(old.skip)), enabled) for old, enabled in recipe.steps)
-    return replace(recipe, steps=tuple(steps))
-
-
 # Each keeps the meaning of a recipe of one version in the next. A change of meaning adds one, and a version.
-_MIGRATIONS: tuple[Callable[[Recipe], Recipe], ...] = (_from_version_1, _from_version_2)
+_MIGRATIONS: tuple[Callable[[Recipe], Recipe], ...] = (_from_version_1,)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -40,10 +40,10 @@ def test_version_1_opens_whole_and_saves_again(tmp_path):
         (2, {"target": "litert"}, Recipe((Step(SparseEncode(), False),), LITERT)),
     ],
 )
-def test_version_1_keeps_its_meaning_and_version_3_is_written(version, target, expected):
+def test_version_1_keeps_its_meaning_and_version_2_is_written(version, target, expected):
     document = {"version": version, **target, "passes": [{"name": "sparse-encode", "enabled": False}]}
     assert Recipe.from_json(json.dumps(document)) == expected
-    assert json.loads(expected.to_json())["version"] == 3
+    assert json.loads(expected.to_json())["version"] == 2
     assert Recipe.from_json(expected.to_json()) == expected
 
 
@@ -57,7 +57,7 @@ def test_recipes_as_windows_editors_save_them(tmp_path, encoding):
     ("document", "words"),
     [
         ({"passes": []}, "lacks the key 'version'"),
-        ({"version": 4, "steps": 1}, "version: 4 is newer"),
+        ({"version": 3, "steps": 1}, "version: 3 is newer"),
         ({"version": 0, "passes": []}, "version: must be from 1"),
         ({"version": 1, "pases": []}, "unknown key 'pases'; did you mean passes"),
         ({"version": 1, "passes": [], "target": "gpu"}, "target: there is no target 'gpu'"),

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sparsescope.errors import TensorError
-from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.biases import bias_place
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.progress import checkpoint
@@ -110,4 +110,5 @@ def _same_values(a: Weight, b: Weight) -> bool:
     except TensorError:
         return False
     is_equal = old.shape == new.shape and (bool((old == new).all()) or _same_array(old, new))
-    return is_equal and _same_quantization(a.tensor, b.tensor)
+    is_unlabelled_bias = b.tensor.dtype is DType.INT32 and b.tensor.quantization is None  # kernels work out its scales
+    return is_equal and (is_unlabelled_bias or _same_quantization(a.tensor, b.tensor))

@@ -68,6 +68,21 @@ def _path(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
+def _points(text: str) -> float:
+    return _number(text.strip().removesuffix("%"))
+
+
+def _share(text: str) -> float:
+    return _points(text) / (100 if text.strip().endswith("%") else 1)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, such as 0.5") from None
+
+
 def _size(text: str) -> int:
     from sparsescope.budgets import parse_size
 
@@ -126,7 +141,18 @@ def _command_parser(command: str) -> _Parser:
             "a .tflite, .circle, .cc, .c or .h file, or a bundle of the kind that MODEL is; it may be MODEL"
         )
         parser.add_pipeline()
-        parser.add_argument("--auto", choices=("size", "speed"), help="add the lossless passes that serve this aim")
+        parser.add_argument(
+            "--auto",
+            choices=("size", "speed"),
+            help="add the passes that serve this aim: lossless ones, unless a budget is given",
+        )
+        parser.add_argument("--max-drop", metavar="POINTS", type=_points, help="the accuracy that --auto may lose")
+        help_text = "for a model that is no classifier, how far --auto may move an output, such as 5%%"
+        parser.add_argument("--max-error", metavar="SHARE", type=_share, help=help_text)
+        parser.add_argument("--save-recipe", metavar="FILE", type=_path, help="save the whole pipeline as a recipe")
+        parser.add_argument(
+            "--save-plan", metavar="FILE.npz", type=_path, help="save each layer's mask, for retraining"
+        )
         for flag, what in (("--max-flash", "the file"), ("--max-ram", "RAM (on micro, the arena)")):
             help_text = f"write nothing unless {what} fits in this many bytes; 32K and 32KB are 32,768"
             parser.add_argument(flag, metavar="SIZE", type=_size, help=help_text)

@@ -19,6 +19,7 @@ _MOST_HELD_BYTES = 768 << 20
 # A walk holds about this many tensors at once, over both models.
 _HELD_TENSORS = 5
 _FEWEST_SAMPLES = 16
+_SLOW_MULTIPLY_ADDS = 2e11
 
 
 class Calibration(NamedTuple):
@@ -47,6 +48,11 @@ class Calibration(NamedTuple):
         affordable = min(_MOST_MULTIPLY_ADDS / work, _MOST_HELD_BYTES / (_HELD_TENSORS * max(1, largest)))
         count = min(fitted_count(feed), max(_FEWEST_SAMPLES, int(affordable)))
         return cls(model, samples, feed, run_order(model, feed)[:count], shapes, work)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a walk takes many seconds, so that surveys and searches should try less."""
+        return self.multiply_adds * len(self.numbers) > _SLOW_MULTIPLY_ADDS
 
     @property
     def subgraph(self) -> int:

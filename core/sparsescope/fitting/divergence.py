@@ -2,49 +2,63 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from sparsescope.data.values import to_real
+from sparsescope.data.feed import Feed
+from sparsescope.data.values import has_steps
 from sparsescope.fitting.calibration import Calibration
-from sparsescope.isolation import remote
 from sparsescope.model import Model, Tensor
-from sparsescope.model.entries import EntryPoint
+from sparsescope.model.entries import subgraph_entry
 from sparsescope.model.pieces import piece
 from sparsescope.progress import checkpoint, parallel_map
-from sparsescope.runner.engines import Engine, load
-from sparsescope.runner.programs import program_of, time_limit
-from sparsescope.runner.work import call_for_a_while
+from sparsescope.runner.tensors import real_values
 from sparsescope.sparse.layout import Array
 
 # These hide how far their input has moved, so what goes into them is measured.
 _FLATTENING = ("SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "TOPK_V2")
 _PASSING = ("DEQUANTIZE", "QUANTIZE", "RESHAPE", "SQUEEZE", "CAST")
-_MOST_SAMPLES, _FEWEST_SAMPLES = 256, 24
+_MOST_SAMPLES, _FEWEST_SAMPLES = 256, 40
 # For all the trials of one survey.
 _MOST_MULTIPLY_ADDS = 6e11
 _MOST_OUTPUT_BYTES = 128 << 20
+# Softer probabilities let more samples have a say than the few near a boundary.
 _TEMPERATURE = 2
+_SMALLEST_PROBABILITY = 1e-4
 
 
-def telling_outputs(model: Model, entry: EntryPoint) -> dict[int, bool]:
-    """The real-valued tensors that decide the outputs, and for each whether it holds scores that compete."""
+def telling_outputs(model: Model, feed: Feed) -> dict[int, bool]:
+    """The real-valued tensors that decide the outputs, and for each whether it holds logits."""
     found: dict[int, bool] = {}
-    for _, output in entry.outputs:
-        tensor, own = output.id, {output.id: False}
+    for _, output in feed.entry.outputs:
+        tensor, own = output.id, {output.id: _has_a_score_per_label(output, feed)}
         while (op := model.producers.get(tensor)) and (source := op.input(0)) is not None:
             if op.kind == "CUSTOM":  # a detector's boxes and scores, before suppression
                 own = {tensor: False for tensor in op.inputs if tensor in model.producers and tensor is not None}
-            elif op.kind in _FLATTENING:
+            elif op.kind in _FLATTENING or (op.kind == "LOGISTIC" and any(own.values())):
                 own = {source: True}
             if op.kind not in _FLATTENING + _PASSING:
                 break
             tensor = source
         found |= own
     return {
-        t: competes for t, competes in found.items() if model.tensors[t].dtype.is_float or model.tensors[t].is_quantized
+        t: is_logits for t, is_logits in found.items() if model.tensors[t].dtype.is_float or has_steps(model.tensors[t])
     }
+
+
+def _has_a_score_per_label(output: Tensor, feed: Feed) -> bool:
+    classes = 0 if feed.labels is None else int(feed.labels.max()) + 1
+    return output.elements == classes > 0 or (output.elements, classes) == (1, 2)
+
+
+def as_logits(rows: Array) -> Array:
+    """A lone score competes with zero. Rows that are already probabilities go back to their logarithms."""
+    if rows.shape[1] == 1:
+        return np.concatenate([np.zeros_like(rows), rows], 1)
+    are_probabilities = rows.min() >= 0 and np.allclose(rows.sum(1), 1, atol=0.05)
+    return np.log(rows + _SMALLEST_PROBABILITY) if are_probabilities else rows
 
 
 class Prober:
@@ -52,7 +66,7 @@ class Prober:
 
     def __init__(self, calibration: Calibration, trials: int) -> None:
         self._calibration, model = calibration, calibration.model
-        self._outputs = telling_outputs(model, calibration.feed.entry)
+        self._outputs = telling_outputs(model, calibration.feed)
         output_bytes = max(1, sum(4 * math.prod(calibration.shapes.of(tensor)) for tensor in self._outputs))
         affordable = min(
             _MOST_MULTIPLY_ADDS / (trials + 1) / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes
@@ -78,17 +92,8 @@ class Prober:
         model, feed = self._calibration.model, self._calibration.feed
         inputs, outputs = [tensor.id for _, tensor in feed.entry.inputs], list(self._outputs)
         whole = piece(model, model.subgraphs[feed.entry.subgraph].ops, inputs, outputs, replaced)
-        with remote(load, program_of(whole, Engine.XNNPACK), seconds=time_limit(model, len(self._numbers))) as session:
-            samples = [
-                y for batch in feed.batches(self._numbers) for y in session.call(call_for_a_while, 0, batch, math.inf)
-            ]
-        return [
-            to_real(
-                np.concatenate([np.atleast_2d(y).reshape(-1, np.atleast_1d(y).shape[-1]) for y in values]),
-                model.tensors[tensor],
-            )
-            for tensor, values in zip(outputs, zip(*samples, strict=True), strict=True)
-        ]
+        values = real_values(whole, replace(feed, entry=subgraph_entry(whole)), self._numbers, outputs)
+        return [np.concatenate([y.reshape(-1, *y.shape[-1:] or (1,)) for y in samples]) for samples in values]
 
 
 @np.errstate(all="ignore")
@@ -97,7 +102,7 @@ def _divergence(reference: Array, result: Array, competes: bool) -> float:
     if reference.shape != result.shape:
         return math.inf
     if competes:
-        old, new = (log_softmax(scores / _TEMPERATURE) for scores in (reference, result))
+        old, new = (log_softmax(as_logits(scores) / _TEMPERATURE) for scores in (reference, result))
         found = np.nan_to_num(np.exp(old) * (old - new)).sum(1).mean()
     else:
         error = np.square(reference - result, dtype=np.float64).mean()

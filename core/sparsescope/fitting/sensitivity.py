@@ -27,7 +27,12 @@ _Result = TypeVar("_Result")
 SHARES = np.linspace(0, 0.99, 100)
 _PATH_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.94, 0.99)
 _TRIED_ZEROS, _TRIED_UNITS = (0.5, 0.8), (0.25, 0.6)
+_ONE_TRIED_SHARE = (0.6,)
 _TINY = 1e-30
+# In a model that rounds its activations, any change makes them round anew. That noise would drown the effect of a
+# slight change, so one below this share of the weights' size is magnified to it, and its effect scaled back.
+_CLEAR_CHANGE, _LARGEST_GAIN = 0.5, 4
+_Trial = dict[Layer, Solution]
 _surveys: WeakKeyDictionary[Model, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -43,6 +48,14 @@ class Ranking(NamedTuple):
 
     order: Array
     harm: Array
+
+
+class Outlook(NamedTuple):
+    """The divergence foreseen at each rising share of a prune, and by op that of losing half."""
+
+    shares: Array
+    harms: Array
+    by_op: dict[int, float]
 
 
 def remembered(calibration: Calibration, key: Hashable, survey: Callable[[], _Result]) -> _Result:
@@ -62,7 +75,7 @@ def zero_harms(calibration: Calibration, layers: Sequence[Layer], pattern: Patte
             goal = Goal.for_layer(layer, pattern=pattern)
             losses, solutions = walk.walker.call(Walker.zero_path, layer.op.id, goal, _PATH_SHARES, _TRIED_ZEROS)
             walk.walker.call(Walker.forget, [layer.op.id])
-            measured = prober.divergences([_stored(layer, solution) for solution in solutions])
+            measured = _measured(prober, [{layer: solution} for solution in solutions])
             # Up to a layer's present zeros the loss is nil, and so is the harm.
             curve = np.interp(SHARES, (0, *_PATH_SHARES), np.cbrt(np.maximum.accumulate([0, *losses]))) ** 3
             harms[layer.op.id] = _scaled(curve, [losses[_PATH_SHARES.index(s)] for s in _TRIED_ZEROS], measured)
@@ -74,16 +87,17 @@ def grid_harms(calibration: Calibration, grids: dict[Layer, Grid]) -> dict[int, 
     prober, trials = Prober(calibration, len(grids)), {}
     with walking(calibration) as walk:
         for layer in _posed(walk, list(grids)):
-            solution, _ = walk.walker.call(Walker.solve, layer.op.id, Goal.for_layer(layer, grid=grids[layer]))
+            solution = walk.walker.call(Walker.solve, layer.op.id, Goal.for_layer(layer, grid=grids[layer]))
             walk.walker.call(Walker.forget, [layer.op.id])
-            trials[layer.op.id] = _stored(layer, solution)
-    return dict(zip(trials, prober.divergences(list(trials.values())), strict=True))
+            trials[layer.op.id] = {layer: solution}
+    return dict(zip(trials, _measured(prober, list(trials.values())), strict=True))
 
 
 def unit_rankings(calibration: Calibration, sets: Sequence[UnitSet]) -> list[Ranking | None]:
     """None for a set that a layer with values that are not finite reads."""
-    model, prober = calibration.model, Prober(calibration, len(sets) * len(_TRIED_UNITS))
-    layers = sorted({layer for found in sets for layer in found.readers}, key=lambda layer: model.places[layer.op.id])
+    tried = _ONE_TRIED_SHARE if calibration.is_slow else _TRIED_UNITS
+    prober = Prober(calibration, len(sets) * len(tried))
+    layers = list({layer for found in sets for layer in found.readers})
     rankings: list[Ranking | None] = [None] * len(sets)
     posed: set[Layer] = set()
     with walking(calibration) as walk:
@@ -91,7 +105,7 @@ def unit_rankings(calibration: Calibration, sets: Sequence[UnitSet]) -> list[Ran
             posed.add(layer)
             for number, found in enumerate(sets):
                 if layer in found.readers and posed.issuperset(found.readers):
-                    rankings[number] = _ranking(walk, prober, found)
+                    rankings[number] = _ranking(walk, prober, found, tried)
             waiting = {
                 reader for found, done in zip(sets, rankings, strict=True) if not done for reader in found.readers
             }
@@ -100,27 +114,47 @@ def unit_rankings(calibration: Calibration, sets: Sequence[UnitSet]) -> list[Ran
     return rankings
 
 
-def _ranking(walk: Walk, prober: Prober, found: UnitSet) -> Ranking:
+def _ranking(walk: Walk, prober: Prober, found: UnitSet, tried: Sequence[float]) -> Ranking:
     readers = {layer.op.id: units for layer, units in found.readers.items()}
     order, losses = walk.walker.call(Walker.rank_units, readers, found.units)
-    counts = sorted({max(1, round(share * found.units)) for share in _TRIED_UNITS})
-    trials: list[list[Tensor]] = [[] for _ in counts]
+    counts = sorted({max(1, round(share * found.units)) for share in tried})
+    trials: list[_Trial] = [{} for _ in counts]
     for count, trial in zip(counts, trials, strict=True):
         for layer, units in found.readers.items():
             goal = Goal.for_layer(layer).within(~np.isin(units, order[:count]))
-            trial += _stored(layer, walk.walker.call(Walker.solve, layer.op.id, goal)[0])
-    return Ranking(order, _scaled(losses, losses[counts].tolist(), prober.divergences(trials)))
+            trial[layer] = walk.walker.call(Walker.solve, layer.op.id, goal)
+    return Ranking(order, _scaled(losses, losses[counts].tolist(), _measured(prober, trials)))
 
 
 def _posed(walk: Walk, layers: Sequence[Layer]) -> Iterator[Layer]:
-    for number, layer in enumerate(layers, 1):
+    for number, layer in enumerate(sorted(layers, key=lambda layer: layer.model.places[layer.op.id]), 1):
         checkpoint(f"Measuring the sensitivity of layer {number} of {len(layers)}")
         if walk.pose(layer):
             yield layer
 
 
-def _stored(layer: Layer, solution: Solution) -> list[Tensor]:
-    return layer.holding(layer.rounded(solution.real(), solution.bias))
+def _measured(prober: Prober, trials: list[_Trial]) -> list[float]:
+    gains = list(map(_gain, trials))
+    stored = [
+        [t for pair in trial.items() for t in _stored(*pair, gain)] for trial, gain in zip(trials, gains, strict=True)
+    ]
+    return [found / gain**2 for found, gain in zip(prober.divergences(stored), gains, strict=True)]
+
+
+def _gain(trial: _Trial) -> float:
+    if not any(layer.data.is_quantized for layer in trial):
+        return 1
+    changes = (
+        float(np.linalg.norm(s.real() - x.matrix()) / (np.linalg.norm(x.matrix()) or 1)) for x, s in trial.items()
+    )
+    return float(np.clip(_CLEAR_CHANGE / max(_TINY, *changes), 1, _LARGEST_GAIN))
+
+
+def _stored(layer: Layer, solution: Solution, gain: float) -> list[Tensor]:
+    weights, bias = layer.matrix(), layer.real_bias()
+    return layer.holding(
+        layer.rounded(weights + gain * (solution.real() - weights), bias + gain * (solution.bias - bias))
+    )
 
 
 def _scaled(losses: Array, tried: list[float], measured: list[float]) -> Array:

@@ -142,7 +142,7 @@ def refit(calibration: Calibration, changed: Model, goals: Mapping[int, Goal]) -
         for number, layer in enumerate(filter(None, layers), 1):
             checkpoint(f"Fitting layer {number} of {len(layers)}")
             if walk.pose(layer):
-                solution, _ = walk.walker.call(Walker.solve, layer.op.id, goals[layer.op.id])
+                solution = walk.walker.call(Walker.solve, layer.op.id, goals[layer.op.id])
                 walk.walker.call(Walker.forget, [layer.op.id])
                 found[layer.op.id] = layer.holding(solution)
                 walk.keep(found[layer.op.id])

@@ -118,10 +118,8 @@ class Walker:
             places = np.flatnonzero(self._masks[number])
         return places if places.size <= quota else np.random.default_rng(number).choice(places, quota, replace=False)
 
-    def solve(self, key: int, goal: Goal) -> tuple[Solution, float]:
-        """With its loss."""
-        solution = goal.solve(self._problems[key])
-        return solution, self._problems[key].loss(solution.real())
+    def solve(self, key: int, goal: Goal) -> Solution:
+        return goal.solve(self._problems[key])
 
     def zero_path(
         self, key: int, goal: Goal, shares: Sequence[float], wanted: Sequence[float]

@@ -93,6 +93,18 @@ def write_image(image: Image, path: Path) -> None:
                 file.write(chunk[start : start + _STEP_BYTES])
 
 
+def require_writable(path: PathLike) -> None:
+    destination = Path(os.path.realpath(path))
+    exists = os.access(destination, os.F_OK)
+    if exists and not destination.is_file():
+        raise WriteError(f"cannot write {path}: it is not a file")
+    if exists and not os.access(destination, os.W_OK):
+        raise WriteError(f"cannot write {path}: it is read-only")
+    if not os.access(destination.parent, os.W_OK):
+        cause = "Permission denied" if os.access(destination.parent, os.F_OK) else "No such file or directory"
+        raise WriteError(f"cannot write {path}: {cause}")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft beside `path` that takes its place when the block ends well, and is removed otherwise."""
@@ -122,10 +134,7 @@ def _drafting(path: PathLike) -> Iterator[tuple[Path, Path]]:
     # The draft keeps the suffix, by which image writers choose the format.
     draft = destination.with_name(f".sparsescope-{os.urandom(6).hex()}{Path(path).suffix.lower()}")
     try:
-        if destination.exists() and not destination.is_file():
-            raise WriteError(f"cannot write {path}: it is not a file")
-        if destination.exists() and not os.access(destination, os.W_OK):
-            raise WriteError(f"cannot write {path}: it is read-only")
+        require_writable(path)
         draft.touch(exist_ok=False)
         try:
             if destination.exists():

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sparsescope.model import Buffer, Metadata, Model, Op, Quantization, Subgraph, Tensor
+from sparsescope.model import Buffer, DType, Metadata, Model, Op, Quantization, Subgraph, Tensor
 from sparsescope.model.duplicates import duplicate_buffers
 from sparsescope.model.metadata import may_count_buffers
 from sparsescope.passes.base import Effect, Job, Pass
@@ -15,6 +15,7 @@ from sparsescope.text import counted
 _DEBUG_METADATA = "debug_metadata"
 # LiteRT keeps its delegates away from a subgraph that is named so.
 _VALIDATION_PREFIX = "VALIDATION:"
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _STOCK_CUSTOM_OPS = frozenset[str]().union(*(target.custom_ops for target in TARGETS.values()))
 _Item = TypeVar("_Item", Tensor, Op, Subgraph, Model, Quantization)
 
@@ -123,7 +124,17 @@ class _Stripper:
             tensor = self._without(tensor, "repeated shape", shape_signature=None)
         # The flag only tells a scalar from a tensor of unknown rank.
         has_rank = tensor.has_rank and not tensor.shape
+        if self._has_unread_scales(tensor):
+            tensor = self._without(tensor, "bias scale table", quantization=None)
         return replace(tensor, quantization=self._quantization(tensor.quantization), has_rank=has_rank)
+
+    def _has_unread_scales(self, tensor: Tensor) -> bool:
+        """A convolution works out its bias's scales. Only delegates read them, and XNNPACK takes no int4 one."""
+        model, readers = self._model, self._model.readers.get(tensor.id, ())
+        if self._job.target.kernel_table is None or tensor.dtype is not DType.INT32 or not readers:
+            return False
+        filters = (model.operand(op, 1) if slot == 2 and op.kind in _CONVOLUTIONS else None for op, slot in readers)
+        return all(weights and weights.dtype is DType.INT4 for weights in filters)
 
     def _quantization(self, quantization: Quantization | None) -> Quantization | None:
         if quantization is None:

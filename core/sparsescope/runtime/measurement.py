@@ -126,11 +126,11 @@ def measure(result: Result, samples: Samples | None = None, *, bench: Bench | No
     except SparsescopeError as error:
         why = str(error)
     try:
-        (seconds,) = _rounds(bench, [after], engine, _TIMING_SECONDS)
+        timing = time_alone(bench, after, result.target)
     except SparsescopeError:
         return Cost(sizes[0], sizes[1], None, why)
     signature = _timed_signatures(bench.for_engine(engine))
-    latency = Latency(engine.title, None, Timing.of(seconds), signature=signature)
+    latency = Latency(engine.title, None, timing, signature=signature)
     return Cost(sizes[0], sizes[1], latency)
 
 
@@ -164,6 +164,11 @@ def time_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> 
     if latency.is_unclear:
         latency = latency_of(engine, *_rounds(bench, [before, after], engine, _SECOND_TIMING_SECONDS))
     return latency._replace(signature=_timed_signatures(bench.for_engine(engine)))
+
+
+def time_alone(bench: Bench, subject: Subject, target: Target) -> Timing:
+    """Raises SparsescopeError if the model cannot be timed in the target's runtime."""
+    return Timing.of(*_rounds(bench, [subject], engine_for(target), _TIMING_SECONDS))
 
 
 def latency_of(engine: Engine, before: list[float], after: list[float]) -> Latency:

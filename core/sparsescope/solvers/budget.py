@@ -9,6 +9,8 @@ from sparsescope.sparse.layout import Array
 
 def cheapest_steps(harms: Sequence[Array], savings: Sequence[Array]) -> Array:
     """Each curve has the total at level 0, 1, 2 and so on. Gives the curve that takes each step, in turn."""
+    if not harms:
+        return np.zeros(0, np.intp)
     prices = [_prices(harm, saving) for harm, saving in zip(harms, savings, strict=True)]
     curves = np.concatenate([np.full(price.size, number) for number, price in enumerate(prices)])
     return np.asarray(curves[np.argsort(np.concatenate(prices), kind="stable")], np.intp)

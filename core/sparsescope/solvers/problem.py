@@ -44,7 +44,7 @@ class Problem:
             return self
         h = self.h * (kept[:, None] & kept | np.eye(kept.size, dtype=bool))
         wanted = (self.best @ self.h) * kept
-        return Problem(h, np.linalg.solve(h, wanted.mT).mT, self.mean_input, self.mean_output)
+        return Problem(h, _solved(h, wanted, kept), self.mean_input, self.mean_output)
 
 
 class Moments:
@@ -82,5 +82,13 @@ class Moments:
         usual = float(variances.mean()) or 1.0
         damping = (_DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)) * (variances + usual * 0.1)
         np.einsum("gii->gi", h)[:] = variances + damping
-        best = np.linalg.solve(h, (g + original * damping[:, None]).mT).mT
+        best = _solved(h, g + original * damping[:, None], np.asarray(variances.any(0)))
         return Problem(h, best, mean_x, mean_t)
+
+
+def _solved(h: Array, wanted: Array, coupled: Mask) -> Array:
+    """W with W H = `wanted`. The inputs that are not `coupled` have only a diagonal in H, so they cost nothing."""
+    weights = wanted / np.einsum("gii->gi", h)[:, None]
+    places = np.flatnonzero(coupled)
+    weights[..., places] = np.linalg.solve(h[:, places[:, None], places], wanted[..., places].mT).mT
+    return np.asarray(weights)

@@ -255,7 +255,7 @@ def test_a_shared_bias_does_not_select_another_layer():
     assert pruned_layers(model, "only=layers.0/mlp/up*") == ["layers.0/mlp/up"]
 
 
-@pytest.mark.parametrize(("version", "count"), [(1, 1), (2, 1), (3, 4)])
+@pytest.mark.parametrize(("version", "count"), [(1, 1), (2, 4)])
 def test_a_stored_glob_matches_no_more_than_it_did(version, count):
     model = nets.changed(blocks(), "arith.constant0", name="layers")
     steps = [{"name": "prune", "options": {"sparsity": 0.9, "only": ["layers*"]}}]

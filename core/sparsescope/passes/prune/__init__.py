@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sparsescope.errors import PassError
 from sparsescope.model.weights import Weight
@@ -10,6 +10,11 @@ from sparsescope.passes.base import LEFT_OUT, Effect, Job, Pass, option
 from sparsescope.passes.prune import magnitude
 from sparsescope.solvers.masks import Pattern
 from sparsescope.sparse.layout import UNBLOCKED, Block, matrix_shape
+from sparsescope.targets import Target
+
+if TYPE_CHECKING:
+    from sparsescope.fitting.calibration import Calibration
+    from sparsescope.fitting.sensitivity import Outlook
 
 CHANNELS = "channels"
 _LARGEST_GROUP = 64
@@ -68,6 +73,16 @@ class Prune(Pass):
             fitted.prune(job, weights, pattern, share, by_work=by_work)
         else:
             channels.prune(job, weights, share, by_work=by_work)
+
+    def outlook(self, calibration: "Calibration", target: Target) -> "Outlook":
+        """What this step would harm at each sparsity, for the calibration's model."""
+        from sparsescope.passes.prune import channels, fitted
+
+        job, by_work = self.start(calibration.model, target), self.share_of == "multiply-adds"
+        weights = [weight for weight in job.weights if weight.is_filter and not self._obstacle(job, weight)]
+        if self.pattern == CHANNELS:
+            return channels.outlook(job, calibration, weights, by_work=by_work)
+        return fitted.outlook(calibration, weights, Pattern(self.block), by_work=by_work)
 
     def _obstacle(self, job: Job, weight: Weight) -> str | None:
         tensor, group = weight.tensor, self._n_of_m

@@ -10,7 +10,7 @@ from sparsescope.analysis.cost import multiply_adds
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.fitting.goals import Goal
 from sparsescope.fitting.layer import Layer
-from sparsescope.fitting.sensitivity import Ranking, UnitSet, remembered, unit_rankings
+from sparsescope.fitting.sensitivity import Outlook, Ranking, UnitSet, remembered, unit_rankings
 from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import Job
@@ -25,6 +25,7 @@ from sparsescope.text import counted, percent
 _Kept = dict[Weight, dict[int, Mask]]
 # A set is cut in no more steps than this, and a narrow one in no fewer, whatever width the kernels like.
 _MOST_STEPS, _FEWEST_STEPS = 64, 4
+_MOST_FORECASTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,18 +116,35 @@ def _saved(kept: _Kept, sizes: dict[Weight, int]) -> float:
     )
 
 
-def _spread(ladders: list[_Ladder], sizes: dict[Weight, int], share: float) -> _Kept:
-    """The cheapest steps that save at least this share. Steps are priced on the whole model, and added up exactly."""
-    if not ladders:
-        return {}
+def _levels_in_turn(ladders: list[_Ladder], sizes: dict[Weight, int]) -> list[list[int]]:
+    """The level of each ladder after 0, 1, 2 and so on of the cheapest steps, which are priced on the whole model."""
     savings = [ladder.gone * _saved(_kept([ladder], [-1]), sizes) / max(1, ladder.gone[-1]) for ladder in ladders]
     steps = cheapest_steps([ladder.ranking.harm[ladder.gone] for ladder in ladders], savings)
+    return [np.bincount(steps[:count], minlength=len(ladders)).tolist() for count in range(steps.size + 1)]
 
-    def after(count: int) -> _Kept:
-        return _kept(ladders, np.bincount(steps[:count], minlength=len(ladders)).tolist())
 
-    wanted = share * sum(sizes.values())
-    return after(bisect_left(range(steps.size), wanted, key=lambda count: _saved(after(count), sizes)))
+def _spread(ladders: list[_Ladder], sizes: dict[Weight, int], share: float) -> _Kept:
+    """The first of those that saves at least this share, or else the last."""
+    turns, wanted = _levels_in_turn(ladders, sizes), share * sum(sizes.values())
+    first = bisect_left(turns, wanted, hi=len(turns) - 1, key=lambda levels: _saved(_kept(ladders, levels), sizes))
+    return _kept(ladders, turns[first])
+
+
+def outlook(job: Job, calibration: Calibration, weights: list[Weight], *, by_work: bool) -> Outlook:
+    found = {weight: fitted_layer(calibration, weight) for weight in weights}
+    ladders = _ladders(job, calibration, {w: layer for w, layer in found.items() if isinstance(layer, Layer)})
+    sizes = {weight: _size(calibration, weight, by_work) for weight in weights}
+    turns = _levels_in_turn(ladders, sizes)
+    turns = turns[:: -(-len(turns) // _MOST_FORECASTS)]
+    shares = [_saved(_kept(ladders, levels), sizes) / max(1, sum(sizes.values())) for levels in turns]
+    harms = [sum(x.ranking.harm[x.gone[level]] for x, level in zip(ladders, levels, strict=True)) for levels in turns]
+    halves = {
+        use.op.id: float(ladder.ranking.harm[ladder.tied.units // 2])
+        for ladder in ladders
+        for axis in filter(_is_read_along, ladder.tied.axes)
+        for use in axis.weight.uses
+    }
+    return Outlook(np.array(shares), np.array(harms, float), halves)
 
 
 def _mask(weight: Weight, axes: dict[int, Mask]) -> Mask:

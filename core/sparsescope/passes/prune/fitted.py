@@ -9,7 +9,7 @@ from sparsescope.analysis.zeros import count_zeros
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.fitting.goals import Goal
 from sparsescope.fitting.layer import Layer
-from sparsescope.fitting.sensitivity import SHARES, remembered, zero_harms
+from sparsescope.fitting.sensitivity import SHARES, Outlook, remembered, zero_harms
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import Job
 from sparsescope.passes.fitted_layers import NOT_FINITE, calibrated, fitted_layer, refit_in
@@ -32,9 +32,10 @@ def prune(job: Job, weights: list[Weight], pattern: Pattern, share: float, *, by
             magnitude.prune(job, unfitted, pattern, share, why)
         if not layers:
             return
-        layers.sort(key=lambda layer: job.model.places[layer.op.id])
         is_even = pattern.n_of_m is not None or share >= SHARES[-1]
-        shares = dict.fromkeys(layers, share) if is_even else _spread(calibration, layers, pattern, share, by_work)
+        shares = (
+            dict.fromkeys(layers, share) if is_even else _Order(calibration, layers, pattern, by_work).spread(share)
+        )
         goals = {
             layer.op.id: Goal.for_layer(layer, grid=layer.grid, pattern=pattern, share=own)
             for layer, own in shares.items()
@@ -51,19 +52,36 @@ def prune(job: Job, weights: list[Weight], pattern: Pattern, share: float, *, by
         job.applied(tensor, f"{before} → {after} zeros, refitted on {counted(len(calibration.numbers), 'sample')}")
 
 
-def _spread(
-    calibration: Calibration, layers: list[Layer], pattern: Pattern, share: float, by_work: bool
-) -> dict[Layer, float]:
-    """Each layer's share of zeros, such that together they have `share`."""
-    key = pattern, *(layer.op.id for layer in layers)
-    harms = remembered(calibration, key, lambda: zero_harms(calibration, layers, pattern))
-    layers = [layer for layer in layers if layer.op.id in harms]
-    if not layers:
-        return {}
-    model, shapes = calibration.model, calibration.shapes
-    sizes = np.array([multiply_adds(model, x.op, shapes) if by_work else x.weight.tensor.elements for x in layers])
-    steps = cheapest_steps([harms[layer.op.id] for layer in layers], [SHARES * size for size in sizes])
-    # The last step is taken only in part, so that the whole comes out right.
-    taken = np.clip(share * sizes.sum() / SHARES[1] - (np.cumsum(sizes[steps]) - sizes[steps]), 0, sizes[steps])
-    totals = np.bincount(steps, taken, len(layers)) * SHARES[1] / np.maximum(1, sizes)
-    return dict(zip(layers, totals.tolist(), strict=True))
+def outlook(calibration: Calibration, weights: list[Weight], pattern: Pattern, *, by_work: bool) -> Outlook:
+    found = (fitted_layer(calibration, weight) for weight in weights)
+    order = _Order(calibration, [layer for layer in found if isinstance(layer, Layer)], pattern, by_work)
+    added = np.zeros(order.steps.size)
+    for number, harms in enumerate(order.harms):
+        added[order.steps == number] = np.diff(harms)
+    shares = np.cumsum([0, *order.sizes[order.steps]]) * SHARES[1] / max(1, order.sizes.sum())
+    halves = {
+        layer.op.id: float(harms[SHARES.size // 2]) for layer, harms in zip(order.layers, order.harms, strict=True)
+    }
+    return Outlook(SHARES, np.interp(SHARES, shares, np.cumsum([0, *added])), halves)
+
+
+class _Order:
+    """Which layer takes each further hundredth of zeros, from the cheapest step to the dearest."""
+
+    def __init__(self, calibration: Calibration, layers: list[Layer], pattern: Pattern, by_work: bool) -> None:
+        model, shapes = calibration.model, calibration.shapes
+        layers = sorted(layers, key=lambda layer: model.places[layer.op.id])
+        key = pattern, *(layer.op.id for layer in layers)
+        harms = remembered(calibration, key, lambda: zero_harms(calibration, layers, pattern))
+        self.layers = [layer for layer in layers if layer.op.id in harms]
+        self.harms = [harms[layer.op.id] for layer in self.layers]
+        sizes = [multiply_adds(model, x.op, shapes) if by_work else x.weight.tensor.elements for x in self.layers]
+        self.sizes = np.array(sizes, np.int64)
+        self.steps = cheapest_steps(self.harms, [SHARES * size for size in sizes])
+
+    def spread(self, share: float) -> dict[Layer, float]:
+        """Each layer's share of zeros, such that together they have `share`. The last step is taken in part."""
+        sizes = self.sizes[self.steps]
+        taken = np.clip(share * self.sizes.sum() / SHARES[1] - (np.cumsum(sizes) - sizes), 0, sizes)
+        totals = np.bincount(self.steps, taken, len(self.layers)) * SHARES[1] / np.maximum(1, self.sizes)
+        return dict(zip(self.layers, totals.tolist(), strict=True))

@@ -1,0 +1,152 @@
+"""Says what a candidate loses, on the samples that no pass was fitted on."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsescope.data.split import fitted_count, run_order
+from sparsescope.errors import InputError
+from sparsescope.fitting.calibration import Calibration
+from sparsescope.fitting.divergence import as_logits, log_softmax, telling_outputs
+from sparsescope.model import Model
+from sparsescope.model.entries import EntryPoint
+from sparsescope.runner.distance import distance
+from sparsescope.runner.engines import Engine
+from sparsescope.runner.tensors import real_values
+from sparsescope.runtime.accuracy import Estimate, paired_change, share_of
+from sparsescope.runtime.interfaces import counterpart
+from sparsescope.runtime.scores import classes_of, predicted_classes, score_output
+from sparsescope.runtime.subjects import Subject
+from sparsescope.search.budget import Budget
+from sparsescope.sparse.layout import Array
+
+_MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 64
+_MOST_MULTIPLY_ADDS = 1.5e12
+_MOST_OUTPUT_BYTES = 256 << 20
+_TEMPERATURES = np.geomspace(0.001, 30, 120)
+# Below this, the divergence would rest on the few samples that changed class.
+_SMOOTH_TEMPERATURE = 0.7
+# Standard errors added to an estimate.
+_CAUTION = 1.3
+# Unseen data will hold a worse sample than the worst seen here.
+_WORST_ERROR_MARGIN = 1.2
+
+
+class Loss(NamedTuple):
+    """As shares. `expected` is what to steer by: it varies far less with the samples, and errs on the high side."""
+
+    measured: Estimate
+    expected: float
+
+    @property
+    def likely(self) -> float:
+        """The expected loss, unless the measured one proves it too low."""
+        return max(self.expected, self.measured.low)
+
+
+NO_LOSS = Loss(Estimate(0, 0, 0), 0)
+
+
+class _Answers(NamedTuple):
+    """For each output its values in each sample, and a row of logits per sample if the model has them."""
+
+    entry: EntryPoint
+    outputs: list[list[Array]]
+    logits: Array | None
+
+
+class Judge:
+    def __init__(self, calibration: Calibration, budget: Budget) -> None:
+        """For the calibration's model, which is the source. Raises InputError if there is nothing to judge on."""
+        self._calibration, self._budget = calibration, budget
+        source, feed = calibration.model, calibration.feed
+        output_bytes = max(1, sum(4 * math.prod(calibration.shapes.of(tensor)) for _, tensor in feed.entry.outputs))
+        affordable = min(_MOST_MULTIPLY_ADDS / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes)
+        held_out = run_order(source, feed)[fitted_count(feed) :]
+        self.numbers = held_out[: min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))]
+        if not self.numbers:
+            raise InputError(
+                "a search needs at least two samples, one to fit on and one to judge by; hundreds are best"
+            )
+        self._labels = None if feed.labels is None else feed.labels[self.numbers]
+        self._reference = self._run(Subject(source).without_sparse_faults().model, Engine.XNNPACK, is_alone=True)
+        self._classes = self._classes_in(self._reference)
+        # Without labels, one number could as well be a regression's.
+        has_scores = score_output(self._reference.entry, self._reference.outputs) is not None
+        is_index = all(tensor.dtype.is_integer and not tensor.is_quantized for _, tensor in feed.entry.outputs)
+        if budget.is_drop and (self._classes is None or not (self.has_labels or has_scores or is_index)):
+            raise InputError("--max-drop needs class scores, or labels for a single score; use --max-error")
+
+    @property
+    def has_labels(self) -> bool:
+        return self._labels is not None and self._classes is not None and self._classes.shape == self._labels.shape
+
+    @property
+    def accuracy(self) -> float | None:
+        """The source's."""
+        return float(np.mean(self._classes == self._labels)) if self.has_labels else None
+
+    def loss(self, model: Model, engine: Engine = Engine.XNNPACK) -> Loss:
+        answers = self._run(model, engine, is_alone=not engine.is_litert)
+        if not self._budget.is_drop:
+            found = [distance(*pair) for pair in zip(self._reference.outputs, answers.outputs, strict=True)]
+            error = max(max(each.worst, each.overall) for each in found)
+            return Loss(Estimate(error, error, error), error * _WORST_ERROR_MARGIN)
+        classes, count = self._classes_in(answers), len(self.numbers)
+        assert self._classes is not None
+        if classes is None or classes.shape != self._classes.shape:
+            return Loss(Estimate(1, 1, 1), 1)
+        if not self.has_labels:
+            changed = share_of(int(np.count_nonzero(classes != self._classes)), classes.size)
+            return Loss(changed, (changed.value + changed.high) / 2)
+        was_right, is_right = self._classes == self._labels, classes == self._labels
+        drop = paired_change(int(np.sum(was_right & ~is_right)), int(np.sum(is_right & ~was_right)), count)
+        return Loss(drop, self._expected_drop(answers) if answers.logits is not None else (drop.value + drop.high) / 2)
+
+    def _expected_drop(self, answers: _Answers) -> float:
+        """The larger of two estimates that take the source's calibrated probabilities in place of the labels."""
+        old, new, rows = self._reference.logits, answers.logits, np.arange(len(self.numbers))
+        assert old is not None and new is not None
+        # What each changed answer costs. For a source that is never wrong, this is the share that changed.
+        chances = np.exp(log_softmax(old / self._temperature))
+        costs = chances.max(1) - chances[rows, new.argmax(1)]
+        # Noise in the logits costs about half their Kullback-Leibler divergence, to which every sample contributes.
+        before, after = (log_softmax(logits / max(self._temperature, _SMOOTH_TEMPERATURE)) for logits in (old, new))
+        halves = np.nan_to_num(np.exp(before) * (before - after), nan=1).sum(1) / 2
+        return max(float(each.mean() + _CAUTION * each.std() / math.sqrt(each.size)) for each in (costs, halves))
+
+    @cached_property
+    def _temperature(self) -> float:
+        """That at which the source is as sure of itself as the labels say it should be."""
+        logits, rows = self._reference.logits, np.arange(len(self.numbers))
+        assert logits is not None
+        return float(max(_TEMPERATURES, key=lambda t: log_softmax(logits / t)[rows, self._labels].mean()))
+
+    def _classes_in(self, answers: _Answers) -> Array | None:
+        """A class per sample, or failing that per place, as a segmenter or a language model gives them."""
+        count = 2 if self._labels is None else int(self._labels.max()) + 1
+        found = predicted_classes(answers.entry, answers.outputs, count)
+        scored = score_output(answers.entry, answers.outputs)
+        if found is None and scored is not None:
+            return np.concatenate([classes_of(scores).reshape(-1) for scores in answers.outputs[scored]])
+        return found
+
+    def _run(self, model: Model, engine: Engine, *, is_alone: bool) -> _Answers:
+        """`is_alone` says that no other trial is running, so that this may take two cores."""
+        calibration = self._calibration
+        entry = counterpart(calibration.model, calibration.feed.entry, model)
+        feed = entry and calibration.samples.feed(calibration.model, calibration.feed.entry, entry)
+        assert entry is not None and feed is not None
+        outputs = [tensor.id for _, tensor in entry.outputs]
+        # Other runtimes run the very file, with nothing tapped.
+        competing = [t for t, competes in telling_outputs(model, feed).items() if competes and engine.is_litert][:1]
+        values = real_values(model, feed, self.numbers, outputs + competing, engine, in_halves=is_alone)
+        logits = (
+            as_logits(np.array([sample.reshape(-1) for sample in values[-1]]))
+            if competing and self._labels is not None
+            else None
+        )
+        fits_labels = logits is not None and self._labels is not None and self._labels.max() < logits.shape[1]
+        return _Answers(entry, values[: len(outputs)], logits if fits_labels else None)

@@ -1,0 +1,162 @@
+import json
+
+import numpy as np
+import pytest
+
+from sparsescope.auto import choose
+from sparsescope.budgets import Room
+from sparsescope.data.samples import Samples
+from sparsescope.errors import SparsescopeError
+from sparsescope.pipeline import run_pipeline
+from sparsescope.progress import Cancelled, watched
+from sparsescope.runtime.accuracy import paired_change, share_of
+from sparsescope.runtime.measurement import Timing
+from sparsescope.search import Budget, search
+from sparsescope.search.judge import Judge, Loss
+from tests import nets
+from tests.core.fitting import teachers
+from tests.support import needs_micro, saved
+
+
+@pytest.fixture(autouse=True)
+def timed_by_arithmetic(monkeypatch):
+    """So that no choice depends on this machine."""
+
+    def time_alone(bench, subject, target):
+        return Timing(sum(t.stored_bytes for t in subject.model.tensors.values()) * 1e-9, 0)
+
+    monkeypatch.setattr("sparsescope.search.trials.time_alone", time_alone)
+
+
+def agreement(source, result):
+    x = teachers.data_for(source, 1000, seed=1)
+    return np.mean(teachers.outputs(source, x).argmax(1) == teachers.outputs(result, x).argmax(1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "aim"),
+    [
+        ("float", "litert", "size"),
+        ("float", "litert", "speed"),
+        pytest.param("hybrid", "micro", "size", marks=needs_micro),
+    ],
+)
+def test_the_choice_is_far_smaller_and_keeps_its_budget_on_unseen_data(kind, target, aim):
+    source, heard = teachers.classifier(kind, 128), []
+    samples = teachers.samples_for(source, 1000, labelled=True)
+    found = search(run_pipeline(source, (), target), aim, samples, Budget(max_drop=5), on_point=heard.append)
+    assert found.is_met
+    assert agreement(source, found.result.model) >= 0.95
+    assert found.result.image().size < run_pipeline(source).image().size / (
+        4 if kind == "float" else 1.4
+    )  # past int8 alone
+    assert found.loss.measured.low <= found.loss.measured.value <= 0.05
+    assert "500 samples that it was not fitted on" in found.notes[1]
+    assert (heard, len(found.passes) <= 5) == (list(found.points), True)
+    assert sum(found.sensitivity.values()) == pytest.approx(1)
+
+
+def test_a_tighter_budget_gives_a_larger_file():
+    source = nets.mlp(widths=(32, 96, 96, 8), zeros=0)
+    samples, base = teachers.samples_for(source), run_pipeline(source)
+    tight, loose = (search(base, "size", samples, Budget(max_error=share), check=False) for share in (0.05, 0.3))
+    assert loose.result.image().size < tight.result.image().size < base.image().size / 2
+    x = teachers.data_for(source, 128, seed=1)
+    expected = teachers.outputs(source, x)
+    assert np.abs(teachers.outputs(tight.result.model, x) - expected).max() < 0.05 * np.abs(expected).max()
+
+
+def test_no_budget_to_spend_gives_the_lossless_choice():
+    source = teachers.residual()
+    found = search(run_pipeline(source), "size", teachers.samples_for(source, 20), Budget(max_error=0))
+    assert (found.is_met, found.passes) == (True, choose(run_pipeline(source), "size", check=False).passes)
+    assert "it is lossless" in found.notes[1]
+
+
+@needs_micro
+def test_the_targets_own_runtime_has_the_last_word(monkeypatch):
+    loss = Judge.loss
+
+    def worse_on_micro(self, model, engine=None):
+        return Loss(share_of(50, 100), 0) if engine and not engine.is_litert else loss(self, model)
+
+    monkeypatch.setattr(Judge, "loss", worse_on_micro)
+    source = teachers.classifier()
+    found = search(run_pipeline(source, (), "micro"), "size", teachers.samples_for(source), Budget(max_drop=20))
+    assert "quantize" not in [step.name for step in found.passes]
+
+
+def test_room_is_a_constraint():
+    source = teachers.classifier(width=128)
+    samples, base = teachers.samples_for(source, 400, labelled=True), run_pipeline(source, (), "micro")
+    found = search(base, "speed", samples, Budget(max_drop=5), room=Room(flash=16_000), check=False)
+    assert (found.is_met, found.result.image().size <= 16_000) == (True, True)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = teachers.classifier()
+    x = teachers.data_for(source, 200)
+    np.savez("data.npz", x=x, y=teachers.outputs(source, x).argmax(1))
+    saved(source, tmp_path / "m.tflite")
+    return tmp_path
+
+
+def test_the_command_line_reports_accuracy_and_its_recipe_gives_the_same_file(cli, files):
+    common = ["optimize", "m.tflite", "--inputs", "data.npz"]
+    saving = ["--save-recipe", "r.json", "--save-plan", "plan.npz"]
+    status, out, _ = cli(*common, "-o", "a.tflite", "--auto", "size", "--max-drop", "5", "--json", *saving)
+    report = json.loads(out)
+    assert (status, report["search"]["met"], report["accuracy"]["samples"]) == (0, True, 100)
+    assert report["accuracy"]["before"] - report["accuracy"]["after"] <= 0.05 + 1e-9
+    assert "too little data" in " ".join(report["auto"])
+    assert cli(*common, "-o", "b.tflite", "--recipe", "r.json", "--no-verify")[0] == 0
+    assert (files / "a.tflite").read_bytes() == (files / "b.tflite").read_bytes()
+    assert "mask_0" in np.load("plan.npz")
+
+
+def test_a_budget_that_cannot_be_met_exits_1_and_shows_the_nearest(cli, files):
+    words = "optimize m.tflite -o a.tflite --inputs data.npz --auto size --max-drop 1 --max-flash 500"
+    status, out, err = cli(*words.split())
+    assert (status, "the nearest is" in out, "nothing was written" in err) == (1, True, True)
+    assert not (files / "a.tflite").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--auto size --max-drop 1", "needs data"),
+        ("--inputs data.npz --max-drop 1", "--auto"),
+        ("--inputs data.npz --auto size --max-drop 1 --max-error 1%", "give one budget"),
+        ("--inputs data.npz --auto size --max-drop nan", "points of accuracy"),
+        ("--inputs data.npz --auto size --max-error 5", "such as 0.05 or 5%"),
+        ("--inputs data.npz --save-plan plan.csv", ".npz"),
+    ],
+)
+def test_bad_usage_names_its_cause(cli, files, words, cause):
+    status, _, err = cli("optimize", "m.tflite", "-o", "a.tflite", *words.split())
+    assert (status, cause in err, (files / "a.tflite").exists()) == (2, True, False)
+
+
+def test_one_sample_or_a_model_with_no_scores_is_a_clear_error():
+    with pytest.raises(SparsescopeError, match="at least two samples"):
+        search(run_pipeline(teachers.classifier()), "size", Samples({"x": np.ones((1, 32))}), Budget(max_drop=1))
+    regressor = nets.one_fc(shape=(1, 64), zeros=0)
+    with pytest.raises(SparsescopeError, match="use --max-error"):
+        search(run_pipeline(regressor), "size", teachers.samples_for(regressor, 20), Budget(max_drop=1))
+
+
+def test_cancelling_stops_the_search():
+    def cancel_while_fitting(status):
+        if status.startswith("Fitting layer 2"):
+            raise Cancelled
+
+    source = teachers.classifier()
+    with pytest.raises(Cancelled), watched(cancel_while_fitting):
+        search(run_pipeline(source), "size", teachers.samples_for(source), Budget(max_drop=1))
+
+
+def test_intervals_agree_with_published_values():
+    assert share_of(81, 263)[1:] == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert paired_change(0, 0, 198) == pytest.approx((0, -0.0098, 0.0098))
