@@ -10,7 +10,8 @@ from sparsescope.formats import format_for, packaged, read, write_image
 from sparsescope.formats.files import PathLike, replacing_together
 from sparsescope.isolation import warm_children
 from sparsescope.model import Model
-from sparsescope.passes import Pass
+from sparsescope.model.releases import listed
+from sparsescope.passes import Backport, Pass
 from sparsescope.pipeline import Result, run_pipeline
 from sparsescope.progress import checkpoint
 from sparsescope.targets import MICRO, Target
@@ -103,10 +104,14 @@ def optimize(
 
 
 def lost_target_lines(result: Result) -> list[str]:
-    """A sentence for each target that ran the source and will not run the result."""
+    """A sentence for each target that ran the source and will not run the result, and for a failed backport."""
     from sparsescope.findings import lost_targets
 
     return [
         f"Target {target.name} ran the source, but will not run the result rightly: {finding.message}"
         for target, finding in lost_targets(result.source, result.model)
+    ] + [
+        f"TensorFlow Lite {stage.step.version} will not run the result rightly, because of {listed(needs)}"
+        for stage in result.stages
+        if isinstance(stage.step, Backport) and (needs := stage.step.unmet(result.model))
     ]

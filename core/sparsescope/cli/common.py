@@ -62,11 +62,15 @@ def print_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
     print("\n".join(f"{indent}{line}".rstrip() for line in lines))
 
 
+def places_json(model: Model, ops: Sequence[int]) -> list[dict[str, int]]:
+    return [dict(zip(("subgraph", "index"), model.places[op], strict=True)) for op in ops]
+
+
 def finding_json(model: Model, finding: "Finding") -> dict[str, Any]:
     return {
         "severity": finding.severity,
         "message": finding.message,
-        "ops": [dict(zip(("subgraph", "index"), model.places[op], strict=True)) for op in finding.ops],
+        "ops": places_json(model, finding.ops),
         "fix": spec_of(finding.fix) if finding.fix else None,
         "fix_without_data": spec_of(finding.fix_without_data) if finding.fix_without_data else None,
         "fix_target": finding.target.name if finding.target else None,

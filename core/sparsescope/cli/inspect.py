@@ -9,11 +9,21 @@ from sparsescope.analysis.names import names_of
 from sparsescope.analysis.table import text_cells, weight_fields
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
 from sparsescope.cli import DONE
-from sparsescope.cli.common import arena_json, finding_json, finding_text, print_arena, print_json, print_table
+from sparsescope.cli.common import (
+    arena_json,
+    finding_json,
+    finding_text,
+    places_json,
+    print_arena,
+    print_json,
+    print_table,
+)
 from sparsescope.findings import Finding, inspect
 from sparsescope.findings.units import pattern_in
 from sparsescope.formats import read
 from sparsescope.model import Model
+from sparsescope.model.kinds import Release
+from sparsescope.model.releases import listed, oldest_runtime, release_text
 from sparsescope.targets import Target, default_target, target_named
 from sparsescope.text import counted, percent, printable
 
@@ -29,7 +39,7 @@ def run(arguments: Namespace) -> int:
     measured = _measured_arena(model) if target.has_arena else None
     if not arguments.json:
         print(printable(arguments.model.name))
-        print_table(overview(model))
+        print_table(overview(model) + _runtime_rows(model))
         _print_weights(model, weights)
         if target.has_arena:
             print()
@@ -45,6 +55,7 @@ def run(arguments: Namespace) -> int:
             "target": target.name,
             "subgraphs": len(model.subgraphs),
             "ops": len(model.ops),
+            "oldest_runtime": _runtime_json(model),
             "weights": [_weight_json(model, summary, target) for summary in weights],
             **arena_json(model, target, measured),
             "findings": [finding_json(model, finding) for finding in findings],
@@ -59,6 +70,38 @@ def _measured_arena(model: Model) -> int | None:
     from sparsescope.runtime.subjects import Subject
 
     return measured_arena(Subject(model))
+
+
+def _runtime_rows(model: Model) -> list[tuple[str, str]]:
+    if model.format != "tflite":
+        return []
+    found, lines = oldest_runtime(model), []
+    if found.loads_from:
+        lines.append(f"TensorFlow Lite {release_text(found.loads_from)}, for {listed(found.deciding)}")
+    if found.later and found.right_from:
+        lines.append(f"may fail or be wrong before {release_text(found.right_from)}, for {listed(found.later)}")
+    if found.unknown:
+        lines.append(f"{'perhaps later: ' * bool(lines)}no release is known for {listed(found.unknown)}")
+    return [("" if number else "oldest runtime", line) for number, line in enumerate(lines)]
+
+
+def _runtime_json(model: Model) -> dict[str, Any] | None:
+    def text(release: Release | None) -> str | None:
+        return release and ".".join(map(str, release))
+
+    if model.format != "tflite":
+        return None
+    found = oldest_runtime(model)
+    needs = [
+        {
+            "what": need.what,
+            "release": text(need.release),
+            "stops_loading": need.stops_loading,
+            "ops": places_json(model, [op.id for op in need.ops]),
+        }
+        for need in found.deciding + found.later + found.unknown
+    ]
+    return {"loads_from": text(found.loads_from), "right_from": text(found.right_from), "needs": needs}
 
 
 def _weight_json(model: Model, summary: WeightSummary, target: Target) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparsescope.errors import PassError
-from sparsescope.model import ops
-from sparsescope.model.graph import Metadata, Model, Op
-from sparsescope.model.kinds import Release, first_release
+from sparsescope.model.graph import Metadata, Model
+from sparsescope.model.releases import op_needs
 from sparsescope.model.tensor import Buffer
 
 ARENA_PLAN = "OfflineMemoryAllocation"
@@ -23,7 +22,6 @@ _SELF_CONTAINED = (
     "keep_stablehlo_constant",
     "reduced_precision_support",
 )
-_SPARSE_SCALES_RELEASE = (2, 16, 0)
 
 # Each gives an entry's new bytes, or None if the entry no longer holds.
 _Updater = Callable[[bytes, Model, Model], bytes | None]
@@ -78,16 +76,12 @@ def without_arena_plan(model: Model) -> Model:
 def _runtime_version(data: bytes, before: Model, after: Model) -> bytes:
     """It falls only if the first release of everything in the model is known."""
     current = tuple(int(part) for part in re.findall(rb"\d{1,9}", data)[:3])
-    releases = [_release_for(after, op) for op in after.ops.values() if op.kind != "CUSTOM"]
+    releases = [need.release for op in after.ops.values() for need in op_needs(after, op)]
     is_known = all(releases) and not any(tensor.quantization_details for tensor in after.tensors.values())
     needed = max(filter(None, releases), default=current)
     if needed == current or (needed < current and not is_known):
         return data
     return ".".join(map(str, needed)).encode().ljust(16, b"\0")
-
-
-def _release_for(model: Model, op: Op) -> Release | None:
-    return _SPARSE_SCALES_RELEASE if ops.reads_sparse_scales(model, op) else first_release(op)
 
 
 def _same_ops(before: Model, after: Model) -> bool:

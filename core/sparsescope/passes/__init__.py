@@ -1,5 +1,6 @@
 """Transformations of a model. A new pass is one new file and one line in `registry`."""
 
+from sparsescope.passes.backport import Backport
 from sparsescope.passes.base import Effect, Outcome, Pass, Record
 from sparsescope.passes.decompose_hybrid import DecomposeHybrid
 from sparsescope.passes.densify import Densify
@@ -18,6 +19,7 @@ from sparsescope.passes.unshuffle import Unshuffle
 
 __all__ = [
     "PASSES",
+    "Backport",
     "DecomposeHybrid",
     "Densify",
     "Effect",

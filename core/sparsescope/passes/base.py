@@ -77,9 +77,11 @@ class Outcome(NamedTuple):
     effect: Effect = Effect.LOSSLESS
 
 
-def option(default: _Value, help: str, *, least: float | None = None, most: float | None = None) -> _Value:
+def option(
+    default: _Value, help: str, *, least: float | None = None, most: float | None = None, alias: str = ""
+) -> _Value:
     """A field of a pass. The window's forms, specs, recipes and --help are all made from these."""
-    return field(default=default, metadata={"help": help, "least": least, "most": most})
+    return field(default=default, metadata={"help": help, "least": least, "most": most, "alias": alias})
 
 
 def selector(model: Model, tensor: Tensor) -> str:

@@ -115,6 +115,7 @@ def options_of(pass_type: type[Pass]) -> Mapping[str, Option]:
 def option_named(pass_type: type[Pass], key: str) -> Option:
     options = options_of(pass_type)
     name = key.strip().lower().replace("-", "_")
+    name = next((field.name for field in fields(pass_type) if name and field.metadata["alias"] == name), name)
     if name not in options:
         raise PassError(f"there is no option {key!r}; {suggest(name, options)}")
     return options[name]

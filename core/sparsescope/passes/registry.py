@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sparsescope.errors import PassError
+from sparsescope.passes.backport import Backport
 from sparsescope.passes.base import Pass
 from sparsescope.passes.decompose_hybrid import DecomposeHybrid
 from sparsescope.passes.densify import Densify
@@ -35,6 +36,7 @@ _ALL: tuple[type[Pass], ...] = (
     PlanMemory,
     Strip,
     Quantize,
+    Backport,
 )
 PASSES = {pass_type.name: pass_type for pass_type in _ALL}
 

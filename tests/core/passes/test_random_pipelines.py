@@ -24,6 +24,7 @@ SPECS = [
     "sparse-encode:only=w[0-5]",
     "densify",
     "strip",
+    "backport",
     "plan-memory",
     "trim-channels",
     "trim-channels:hybrid_inputs=true",
