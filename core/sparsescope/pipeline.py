@@ -89,7 +89,7 @@ class Result:
 
     def never_larger(self) -> "Result":
         """For an unchanged model that aligning its buffers would grow, a result that copies the file."""
-        is_unchanged = self.model is self.source and not self.target.minded_habits(self.source)
+        is_unchanged = self.model is self.source and not self.target.unreadable_habits(self.source)
         return replace(self, is_copy=True) if is_unchanged and self.image().size > image_of(self.source).size else self
 
     def require_sound(self) -> None:

@@ -210,3 +210,16 @@ def test_no_error_on_a_corpus_model_that_litert_runs(path):
     found = inspect(read(path), LITERT_CPU)
     runs = next(entry["litert_invokes"] for entry in models if entry["file"] == path.name)
     assert not runs or "error" not in [finding.severity for finding in found]
+
+
+@pytest.mark.parametrize(
+    ("method", "shape", "is_faulty"),
+    [("conv", (16, 3, 3, 4), True), ("depthwise", (1, 3, 3, 16), True), ("depthwise", (1, 3, 3, 8), False)],
+)
+def test_grouped_filters_are_never_dequantized_for_the_gpu(method, shape, is_faulty):
+    def layer(kind):
+        net = nets.Net(kind)
+        return net.model(getattr(net, method)(net.data((1, 8, 8, 8)), pruned(shape, 0)))
+
+    assert [finding.backend for finding in errors(layer("weight-only-pc"))] == ["GPU"] * is_faulty
+    assert errors(apply(layer("hybrid-pc"), "decompose-hybrid")) == errors(apply(layer("float"), "quantize")) == []

@@ -58,7 +58,7 @@ def _why_no_kernel(model: Model, weight: Weight, target: Target, block: Block) -
     if not block.divides(shape):
         return f"the shape does not divide into {block} blocks"
     for use in weight.uses:
-        if use.passes("DEQUANTIZE"):
+        if use.goes_through("DEQUANTIZE"):
             return "weights behind DEQUANTIZE never reach a sparse kernel"
         kernel = target.loosest.kernel_for(model, use.op, block)
         layout = kernel.layout(shape) if kernel else Layout.blocked(shape, block)

@@ -8,7 +8,7 @@ from sparsescope.analysis.cost import multiply_adds, stored_weight_bytes, total_
 from sparsescope.analysis.names import names_of, op_place
 from sparsescope.analysis.zeros import summaries, summarize
 from sparsescope.model import DType, Model, Op, Tensor, ops
-from sparsescope.model.kinds import kind_of
+from sparsescope.model.kinds import called_subgraphs, kind_of, state_uses
 from sparsescope.model.weights import weights_of
 from sparsescope.sparse.layout import Array
 from sparsescope.targets.rules import form
@@ -83,7 +83,7 @@ def describe_op(model: Model, op: Op) -> Sections:
     general = [("layer", names_of(model).op(op)), ("type", op.label), ("place", model.op_label(op))]
     general.append(("version", str(op.version)))
     general += _if_set("multiply-adds", amount(count) if (count := multiply_adds(model, op)) else "")
-    general += [(f"{role} subgraph", model.subgraph_label(number)) for role, number in ops.called_subgraphs(op)]
+    general += [(f"{role} subgraph", model.subgraph_label(number)) for role, number in called_subgraphs(op)]
     options: Rows = []
     for name, value in op.options.fields.items() if op.options else ():
         if isinstance(value, bytes):
@@ -123,9 +123,7 @@ def describe_tensor(model: Model, tensor: Tensor) -> Sections:
         general += _if_set("order", weight.shuffle or "")
     if producer := model.producers.get(tensor.id):
         general.append(("made by", op_place(model, producer)))
-    state = [
-        model.op_label(op) for op, slot in model.readers.get(tensor.id, ()) if (slot, tensor.id) in ops.state_uses(op)
-    ]
+    state = [model.op_label(op) for op, slot in model.readers.get(tensor.id, ()) if (slot, tensor.id) in state_uses(op)]
     general += _if_set("state of", ", ".join(state))
     general += [("read by", op_place(model, op)) for op, _ in model.readers.get(tensor.id, ())[:_SHOWN_ROWS]]
     return _trimmed(

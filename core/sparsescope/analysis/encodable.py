@@ -35,7 +35,7 @@ def encoding_obstacle(model: Model, subject: Weight) -> str | None:
         if not weight.uses:
             return "no op reads it" if len(sharers) == 1 else "it shares its bytes with an unread tensor"
         for use in weight.uses:
-            if not _is_candidate_use(use) and use.op.kind not in _SHARING_OPS and not use.passes("DENSIFY"):
+            if not _is_candidate_use(use) and use.op.kind not in _SHARING_OPS and not use.goes_through("DENSIFY"):
                 return f"{model.op_label(use.op)} reads it, and needs it dense"
     return None
 

@@ -96,7 +96,7 @@ def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Patter
         return f"It is no faster, since there is no sparse kernel in {target.title}; {channels}."
     if use.op.kind != ops.FULLY_CONNECTED:
         return f"It is no faster, since {use.op.kind} multiplies zeros like any other value; {channels}."
-    if use.passes("DEQUANTIZE"):
+    if use.goes_through("DEQUANTIZE"):
         return "It is no faster, since weights behind DEQUANTIZE never reach a sparse kernel; use float32 or int8."
     kernel = target.loosest.preferred_kernel(model, use.op)
     if kernel is None or weight.tensor.has_zero_point:

@@ -118,7 +118,7 @@ class _Inspection:
             self._add("warning", f"the model can be viewed but not exported, since it holds {what}")
         if model.format == "circle" and target.format != "circle":
             self._add("warning", f"this is a Circle model; export it as .tflite for {target.title}")
-        for habit in target.minded_habits(model):
+        for habit in target.unreadable_habits(model):
             self._add("error", f"the file has {habit}, which {target.title} cannot read; exporting it mends that")
         for dtype in sorted({t.dtype for t in model.tensors.values()} & target.missing_types, key=str):
             self._add("error", f"the model has {dtype} tensors, a type unknown to {target.title}")
@@ -234,8 +234,12 @@ class _Inspection:
                 why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
                 self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
         for use in weight.uses:
-            is_dequantized_as_constant = use.passes("DEQUANTIZE") and not use.passes("RESHAPE")
-            if target.has_gpu and is_dequantized_as_constant and (fault := gpu.dequantized_fault(tensor, use)):
+            is_dequantized_as_constant = use.goes_through("DEQUANTIZE") and not use.goes_through("RESHAPE")
+            if (
+                target.has_gpu
+                and is_dequantized_as_constant
+                and (fault := gpu.dequantized_fault(self._model, tensor, use))
+            ):
                 self._harm(fault, use.op, tensor, FoldDequantize())
 
     def _check_chains(self) -> None:

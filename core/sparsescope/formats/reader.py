@@ -12,7 +12,7 @@ from sparsescope.formats.flat_reader import FlatReader
 from sparsescope.formats.schema import CODE_PLACEHOLDER, INDEX_VECTORS, OPTION_UNIONS, SCHEMAS, Schema
 from sparsescope.model import Buffer, DType, Metadata, Model, Op, Options, Signature, Subgraph, Tensor
 from sparsescope.model.graph import OpCode, Origin, TensorIds
-from sparsescope.model.ops import called_subgraphs
+from sparsescope.model.kinds import called_subgraphs
 from sparsescope.model.tensor import Quantization, QuantizationDetails
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array, Level, Shape, Sparsity

@@ -1,11 +1,12 @@
 """What particular ops mean: where their weights and state are."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
+from sparsescope.model.kinds import KINDS
+from sparsescope.model.kinds import called_subgraphs as called_subgraphs
+from sparsescope.model.kinds import state_uses as state_uses
 from sparsescope.model.tensor import Tensor
 
 FULLY_CONNECTED = "FULLY_CONNECTED"
@@ -15,59 +16,9 @@ SHUFFLED_4X16 = "SHUFFLED4x16INT8"
 SPARSE_FC_VERSION = 8
 
 
-class Slots(NamedTuple):
-    data: int
-    bias: int
-
-
-# Ops that multiply their data by a filter.
-FILTER_OPS = {
-    FULLY_CONNECTED: Slots(data=0, bias=2),
-    "CONV_2D": Slots(data=0, bias=2),
-    "CONV_3D": Slots(data=0, bias=2),
-    "DEPTHWISE_CONV_2D": Slots(data=0, bias=2),
-    "TRANSPOSE_CONV": Slots(data=2, bias=3),
-}
-RECURRENT_STATE = {
-    "LSTM": (18, 19),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
-    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
-    "RNN": (4,),
-    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
-    "SVDF": (4,),
-    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
-}
-_CALL_FIELDS = {
-    "CALL": ("subgraph",),
-    "CALL_ONCE": ("init_subgraph_index",),
-    "IF": ("then_subgraph_index", "else_subgraph_index"),
-    "WHILE": ("body_subgraph_index", "cond_subgraph_index"),
-    "STABLEHLO_CASE": ("branch_subgraph_indices",),
-    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
-    "STABLEHLO_CUSTOM_CALL": ("called_computations",),
-    "STABLEHLO_REDUCE": ("body_subgraph_index",),
-    "STABLEHLO_REDUCE_WINDOW": ("body_subgraph_index",),
-    "STABLEHLO_SCATTER": ("update_computation_subgraph_index",),
-    "STABLEHLO_SORT": ("comparator_subgraph_index",),
-    "STABLEHLO_WHILE": ("body_subgraph_index", "cond_subgraph_index"),
-}
-
-
-def called_subgraphs(op: Op) -> Iterator[tuple[str, int]]:
-    """The role, such as "body", and the number of each subgraph that an op runs."""
-    for field in _CALL_FIELDS.get(op.kind, ()):
-        value = op.option(field)
-        if value is not None:
-            for number in value if isinstance(value, tuple) else (value,):
-                yield field.split("_")[0], number
-
-
-def state_uses(op: Op) -> Iterator[tuple[int, int]]:
-    """The slot and tensor of each input that an op updates in place."""
-    is_basic_lstm = op.kind == "LSTM" and len(op.inputs) == 5
-    for slot in (1, 4) if is_basic_lstm else RECURRENT_STATE.get(op.kind, ()):
-        if (tensor := op.input(slot)) is not None:
-            yield slot, tensor
+# Ops that multiply their data by a filter, and those that update state in place.
+FILTER_OPS = {name: kind.filter for name, kind in KINDS.items() if kind.filter}
+RECURRENT_STATE = frozenset(name for name, kind in KINDS.items() if kind.state)
 
 
 def state_users(model: Model) -> dict[int, list[tuple[Op, int]]]:

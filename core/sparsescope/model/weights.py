@@ -34,7 +34,7 @@ class Use(NamedTuple):
         """The op that reads the stored tensor itself."""
         return self.via[0] if self.via else self.op
 
-    def passes(self, kind: str) -> bool:
+    def goes_through(self, kind: str) -> bool:
         return any(op.kind == kind for op in self.via)
 
     @property

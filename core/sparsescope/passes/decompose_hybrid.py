@@ -140,7 +140,7 @@ class _Decomposer:
         model, tensor = self._job.model, weight.tensor
         for use in weight.uses:
             if use.op.id in self._chosen:
-                if fault := gpu.dequantized_fault(tensor, use):
+                if fault := gpu.dequantized_fault(model, tensor, use):
                     return fault
                 if tensor.is_sparse and (fault := gpu.weights_fault(model, tensor, use, detour=True)):
                     return fault
@@ -158,7 +158,7 @@ class _Decomposer:
     def _replacing(self, op: Op, weight: Weight, new: Tensor, suffix: str) -> Tensor:
         """`new` in the weight's place if only decomposed ops read that, and beside it otherwise."""
         if not weight.is_exposed and all(
-            use.op.id in self._chosen and not use.passes("DEQUANTIZE") for use in weight.uses
+            use.op.id in self._chosen and not use.goes_through("DEQUANTIZE") for use in weight.uses
         ):
             self._job.edit.set_tensor(new)
             return new

@@ -36,7 +36,7 @@ class FloatCopies:
 def fold(job: Job, weight: Weight, copies: FloatCopies) -> None:
     """Folds every DEQUANTIZE that follows the weight."""
     edit, folded = job.edit, copies.of(weight)
-    is_read_as_stored = any(not use.passes("DEQUANTIZE") for use in weight.uses)
+    is_read_as_stored = any(not use.goes_through("DEQUANTIZE") for use in weight.uses)
     dequantizers = [op for op in weight.chain if op.kind == "DEQUANTIZE"]
     keeps_id = not is_read_as_stored and not weight.is_exposed
     if keeps_id:  # so that a selection or a diff follows the tensor

@@ -157,7 +157,7 @@ class Planner:
         model, target = self._job.model, self._target
         if not self._tensor.is_sparse:
             return False
-        lacks_densify = not target.has_densify and any(use.passes("DENSIFY") for use in self._uses)
+        lacks_densify = not target.has_densify and any(use.goes_through("DENSIFY") for use in self._uses)
         return lacks_densify or any(sparse_faults(model, target, self._tensor, use) for use in self._uses)
 
     def _choose(self, bar: int) -> tuple[Form | None, str]:
@@ -194,7 +194,7 @@ class Planner:
         job, settings, uses = self._job, self._settings, self._uses
         if not any(use.op.kind == ops.FULLY_CONNECTED and use.is_filter for use in uses):
             return None, ""
-        if any(use.passes("DEQUANTIZE") for use in uses):
+        if any(use.goes_through("DEQUANTIZE") for use in uses):
             return None, "DEQUANTIZE cannot read sparse weights"
         if other := next((u.op for u in uses if u.op.kind != ops.FULLY_CONNECTED or not u.is_filter), None):
             return None, f"{job.model.op_label(other)} also reads it"
@@ -278,7 +278,7 @@ class Planner:
             cost = "behind DENSIFY and a RESHAPE, which keeps the op out of XNNPACK: smaller, but slower on CPUs"
             if not needs_detour(model, target.loosest, self._tensor, self._uses):
                 cost += f". Only the GPU needs the RESHAPE, and the target {target.loosest} leaves it out"
-        elif any(use.passes("DEQUANTIZE") for use in self._uses):
+        elif any(use.goes_through("DEQUANTIZE") for use in self._uses):
             cost = "behind DENSIFY: a smaller file, but much slower where XNNPACK is off"
         else:
             cost = "behind DENSIFY: a smaller file, but no less RAM"

@@ -53,7 +53,7 @@ def is_past_xnnpack(tensor: Tensor, wiring: Wiring | None) -> bool:
 
 def split_off_bias(model: Model, use: Use) -> Op | None:
     """The ADD that holds the bias of an FC behind DENSIFY."""
-    return bias_adder(model, use.op) if use.is_filter and use.passes("DENSIFY") else None
+    return bias_adder(model, use.op) if use.is_filter and use.goes_through("DENSIFY") else None
 
 
 def split_bias(job: Job, op: Op) -> None:

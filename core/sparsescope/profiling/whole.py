@@ -36,7 +36,7 @@ def profile(subject: Model | Result, samples: Samples | None = None, *, target: 
 def timed(result: Result, bench: Bench) -> Profile:
     """The counted figures at the sizes that are run, with times in the target's runtime."""
     model, engine = result.model, engine_for(result.target)
-    subject, bench = Subject(model, bool(result.target.minded_habits(model))), bench.for_engine(engine)
+    subject, bench = Subject(model, bool(result.target.unreadable_habits(model))), bench.for_engine(engine)
     feeds: dict[int, Feed] = {}
     sizes: dict[int, Sizes] = {}
     why_untimed = f"{engine.title} runs only the first subgraph"

@@ -23,31 +23,33 @@ def loses_bias(model: Model, use: Use) -> bool:
 def weights_fault(model: Model, tensor: Tensor, use: Use, *, detour: bool) -> Fault | None:
     """What goes wrong with weights from DENSIFY, that neither a RESHAPE nor a moved bias mends."""
     if tensor.scale_count <= 1:
-        return _regrouping_fault(model, tensor, use)
+        stays_on_cpu = use.goes_through("DEQUANTIZE")
+        return None if stays_on_cpu else _regrouping_fault(model, tensor, use, "weights from DENSIFY")
     if _is_gpu_fc(model, use):
         return Fault(Harm.FAILS, f"{_NAME} aborts on a FULLY_CONNECTED with per-channel weights from DENSIFY", GPU)
     return Fault(Harm.RISKY, f"{_NAME} may mishandle a RESHAPE of per-channel weights", GPU) if detour else None
 
 
-def _regrouping_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
-    """Filters whose channels come in groups. Behind DEQUANTIZE, which stays on the CPU, they are right."""
+def _regrouping_fault(model: Model, tensor: Tensor, use: Use, source: str) -> Fault | None:
+    """For filters whose channels come in groups."""
     data = ops.data_input(model, use.op) if use.is_filter else None
-    if data is None or data.dtype is DType.INT16 or use.passes("DEQUANTIZE"):
+    if data is None or data.dtype is DType.INT16:
         return None
     if use.op.kind == "DEPTHWISE_CONV_2D" and tensor.shape[-1:] != data.shape[-1:]:
-        return Fault(Harm.FAILS, f"{_NAME} crashes on a depth multiplier over 1 with weights from DENSIFY", GPU)
+        return Fault(Harm.FAILS, f"{_NAME} crashes on a depth multiplier over 1 with {source}", GPU)
     if ops.is_grouped(model, use.op):
-        return Fault(Harm.WRONG, f"{_NAME} misreads a grouped convolution's weights from DENSIFY", GPU)
+        return Fault(Harm.WRONG, f"{_NAME} misreads a grouped convolution's {source}", GPU)
     return None
 
 
-def dequantized_fault(tensor: Tensor, use: Use) -> Fault | None:
+def dequantized_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
     """What goes wrong if a use gets this constant through DEQUANTIZE, with no RESHAPE before that."""
-    if use.op.kind == ops.FULLY_CONNECTED and use.is_filter and tensor.dtype in (DType.INT8, DType.UINT8, DType.INT4):
-        return Fault(
-            Harm.FAILS, f"{_NAME} refuses a FULLY_CONNECTED with {tensor.dtype} weights behind DEQUANTIZE", GPU
-        )
-    return None
+    if not use.is_filter or tensor.dtype not in (DType.INT8, DType.UINT8, DType.INT4):
+        return None
+    source = f"{tensor.dtype} weights behind DEQUANTIZE"
+    if use.op.kind == ops.FULLY_CONNECTED:
+        return Fault(Harm.FAILS, f"{_NAME} refuses a FULLY_CONNECTED with {source}", GPU)
+    return _regrouping_fault(model, tensor, use, source)
 
 
 def leaves_gpu(model: Model, tensor: Tensor, use: Use) -> bool:

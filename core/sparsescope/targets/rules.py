@@ -135,7 +135,7 @@ class Target:
         """Why a pass avoids a form, and which target would allow it."""
         return f"{fault.why} (the target {self.relaxed} allows it)" if fault.backend == GPU else fault.why
 
-    def minded_habits(self, model: Model) -> list[str]:
+    def unreadable_habits(self, model: Model) -> list[str]:
         """What the target cannot read in the file that a model came from, though any export would do."""
         origin = model.origin
         if origin is None:

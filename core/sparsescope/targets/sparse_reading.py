@@ -30,11 +30,11 @@ def _faults(model: Model, target: Target, tensor: Tensor, use: Use) -> Iterator[
     elif any(sparsity.layout.compressed[len(tensor.shape) :]):
         yield Fault(Harm.FAILS, "DENSIFY cannot unpack blocks that are themselves compressed")
     else:
-        detour = use.passes("RESHAPE")
+        detour = use.goes_through("RESHAPE")
         yield xnnpack.detour_fault(model, tensor, use) if detour else xnnpack.densify_fault(model, use)
         if target.has_gpu:
             yield gpu.weights_fault(model, tensor, use, detour=detour)
-            yield gpu.NO_DETOUR if use.passes("DEQUANTIZE") and not detour else None
+            yield gpu.NO_DETOUR if use.goes_through("DEQUANTIZE") and not detour else None
             yield gpu.LOST_BIAS if gpu.loses_bias(model, use) else None
 
 
@@ -42,7 +42,7 @@ def needs_detour(model: Model, target: Target, tensor: Tensor, uses: Sequence[Us
     """Whether a DENSIFY of this tensor must have a RESHAPE after it."""
     for use in uses:
         is_untried = tensor.dtype is DType.INT8 and not use.is_filter
-        if is_untried or xnnpack.densify_fault(model, use) or (target.has_gpu and use.passes("DEQUANTIZE")):
+        if is_untried or xnnpack.densify_fault(model, use) or (target.has_gpu and use.goes_through("DEQUANTIZE")):
             return True
     return False
 

@@ -19,7 +19,7 @@ _UNFILLED = "XNNPACK, the default delegate, drops the DENSIFY before a DEQUANTIZ
 
 def densify_fault(model: Model, use: Use) -> Fault | None:
     """What goes wrong for this use if its weights come from DENSIFY with no detour."""
-    if use.passes("DEQUANTIZE"):
+    if use.goes_through("DEQUANTIZE"):
         return dequantized_fault(model, use)
     kind = arithmetic(model, use.op) if use.is_filter else None
     is_refused_convolution = kind == "hybrid" and use.op.kind in ("CONV_2D", "TRANSPOSE_CONV")
@@ -38,7 +38,7 @@ def dequantized_fault(model: Model, use: Use) -> Fault | None:
 
 def detour_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
     """What goes wrong in the builtin kernel, to which the detour hands the op."""
-    if not use.is_filter or use.passes("DEQUANTIZE") or not holds_minus_128(tensor):
+    if not use.is_filter or use.goes_through("DEQUANTIZE") or not holds_minus_128(tensor):
         return None
     is_hybrid_fc = use.op.kind == ops.FULLY_CONNECTED and arithmetic(model, use.op) == "hybrid"
     why = "it has a weight of -128, which kernels outside XNNPACK do not expect"
@@ -47,7 +47,9 @@ def detour_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
 
 def has_hybrid_use(model: Model, weight: Weight) -> bool:
     """Such an op rounds its input row by row in XNNPACK, and more coarsely outside it."""
-    return any(use.is_filter and not use.passes("DEQUANTIZE") and ops.is_hybrid(model, use.op) for use in weight.uses)
+    return any(
+        use.is_filter and not use.goes_through("DEQUANTIZE") and ops.is_hybrid(model, use.op) for use in weight.uses
+    )
 
 
 def refuses_scales(weight: Weight) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model import Model, Op, Tensor
+from sparsescope.model.kinds import called_subgraphs
 from sparsescope.model.metadata import planned_offsets
 from sparsescope.progress import checkpoint
 from sparsescope.targets.micro_memory import aligned, scratch_buffers, tensor_bytes
@@ -74,7 +75,7 @@ class _Walk:
             start = self.step = self.step + 1
             self._make(*op.outputs)
             # A loop's condition comes before its body.
-            for _, called in sorted(ops.called_subgraphs(op), key=lambda call: call[0] != "cond"):
+            for _, called in sorted(called_subgraphs(op), key=lambda call: call[0] != "cond"):
                 self.step += 1
                 self.visit(called, depth + 1)
             self._use(*op.inputs, *op.outputs)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sparsescope.model import Model, Op, ops
+from sparsescope.model import Model, Op
+from sparsescope.model.kinds import called_subgraphs, state_uses
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
 from sparsescope.targets.micro_memory import is_known, scratch_buffers, tensor_bytes
@@ -58,8 +59,8 @@ def _sources(model: Model, op: Op) -> list[Op]:
 
 def _touches_state(model: Model, op: Op) -> bool:
     has_variable = any(model.tensors[t].is_variable for t in op.inputs + op.outputs if t is not None)
-    has_effects = op.label in _STATEFUL or not is_known(op) or any(ops.called_subgraphs(op))
-    return has_variable or has_effects or any(ops.state_uses(op))
+    has_effects = op.label in _STATEFUL or not is_known(op) or any(called_subgraphs(op))
+    return has_variable or has_effects or any(state_uses(op))
 
 
 class _Partial(NamedTuple):

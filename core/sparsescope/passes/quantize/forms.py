@@ -141,7 +141,7 @@ def _float_way(model: Model, target: Target, use: Use, form: Form, stored: Tenso
             return Way.HYBRID
     if op.kind in _TABLE_SLOTS and not form.dtype.is_float:
         return None
-    is_refused_by_gpu = target.has_gpu and gpu.dequantized_fault(stored, use)
+    is_refused_by_gpu = target.has_gpu and gpu.dequantized_fault(model, stored, use)
     return Way.DEQUANTIZED if can_dequantize and not is_refused_by_gpu else None
 
 

@@ -85,7 +85,9 @@ def _has_varying_bias(model: Model, use: Use) -> bool:
 def _shrinks(weight: Weight, storage: Storage) -> bool:
     tensor, form = weight.tensor, storage.form
     is_unpacked = not {Way.DEQUANTIZED, Way.PICKED}.isdisjoint(storage.ways.values())
-    before = _file_bytes(tensor.dtype, tensor, tensor.scale_count, any(u.passes("DEQUANTIZE") for u in weight.uses))
+    before = _file_bytes(
+        tensor.dtype, tensor, tensor.scale_count, any(u.goes_through("DEQUANTIZE") for u in weight.uses)
+    )
     return _file_bytes(form.dtype, tensor, form.scale_count(tensor), is_unpacked) < before
 
 
