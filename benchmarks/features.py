@@ -86,7 +86,7 @@ def command_line(models: Models) -> None:
 def huge(models: Models) -> None:
     (path,), out = models.paths("3 GB").values(), models.folder / "out.tflite"
     commands: dict[str, list[object]] = {
-        "open in the window": [path, "--screenshot", models.folder / "window.png"],
+        "open in the window": [path, "--first-paint", "--screenshot", models.folder / "window.png"],
         "export as it is, unchecked": ["optimize", path, "-o", out, "--no-verify"],
         "`sparse-encode`, unchecked": ["optimize", path, "-o", out, "--pass", "sparse-encode", "--no-verify"],
         "`sparse-encode`, checked": ["optimize", path, "-o", out, "--pass", "sparse-encode"],

@@ -75,7 +75,7 @@ def viewers(models: Models, peers: Peers) -> None:
         names = ("mediapipe_pose_detection_sparse", "visqol_lattice_6092_ops", "2,000 ops", "500 MB", "10,000 ops")
         for name, path in models.paths(*names).items():
             peer = "explorer" if name == "10,000 ops" else "netron"
-            ours = run_process([*SPARSESCOPE, path, "--screenshot", models.folder / "window.png"], 5)
+            ours = run_process([*SPARSESCOPE, path, "--first-paint", "--screenshot", models.folder / "window.png"], 5)
             theirs = peers.viewer(peer, path)
             yield [
                 name,

@@ -24,6 +24,7 @@ class Session:
         self.document, self.space = self.window.document, self.window.workspace
         self.longest_stall = 0.0
         self.window.show()
+        self.space.results.show()
 
     def time(self, action: Callable[[], object], until: Callable[[], bool]) -> float:
         """Seconds from an action until a state, while a heartbeat notes how long the GUI thread is away."""
@@ -78,7 +79,7 @@ class Session:
         figures.append(self.until_drawn(partial(document.pipeline.change_pass, 0, SparseEncode(strategy="converter"))))
         self.until_settled()
         figures.append(self.until_drawn(partial(document.display.set_view, View.DIFF)))
-        for tabs in (space.left, space.right, space.results):
+        for tabs in (space.centre, space.left, space.right, space.results):
             for number in (*range(1, tabs.count()), 0):
                 self.until_settled(partial(tabs.setCurrentIndex, number))
         return [*figures, _milliseconds(self.longest_stall)]

@@ -5,15 +5,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QSettings, QTimer
+from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 
 from sparsescope.passes import parse_pass
+from sparsescope.search import Budget
 from sparsescope.sparse.layout import Block
 from sparsescope.targets import TARGETS
 from sparsescope_resources import EXAMPLES
+from sparsescope_viewer.layers.columns import BLOCKS
 from sparsescope_viewer.shell.application import start_qt
 from sparsescope_viewer.shell.window import MainWindow
 from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.state.optimizer import Goal
 from sparsescope_viewer.state.scene import View
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,7 +39,9 @@ class Studio:
         self.document.open(request._replace(select=select))
         self.settle()
         self.window.banner.hide()
-        for tabs in (self.space.left, self.space.right, self.space.results):
+        self.space.reset_layout()
+        self.space.results.setVisible(bool(specs))
+        for tabs in (self.space.centre, *self.space.docks):
             tabs.setCurrentIndex(0)
         self.space.heat.modes.buttons["Zeros"].click()
         for spec in specs:
@@ -64,15 +69,21 @@ class Studio:
             space.left.setCurrentWidget(space.findings)
 
         def cost() -> None:
-            space.results.setCurrentWidget(space.check)
+            space.bring_forward(space.check)
+
+        def widen() -> None:
+            space.resizeDocks([space.left], [440], Qt.Orientation.Horizontal)
+
+        def search() -> None:
+            self.window.session.optimizer.start(Goal("size", Budget(max_drop=10)))
 
         self.shoot("welcome")
         self.example("digits")
         self.shoot("findings", findings)
         zoom = (lambda: document.display.set_block(Block(4, 4)), lambda: heat.canvas.zoom_by(5))
-        self.shoot("block-configs", lambda: space.left.setCurrentWidget(space.layers), *zoom)
+        self.shoot("block-configs", lambda: space.layers.choose_columns([BLOCKS]), widen, *zoom)
         self.example("digits")
-        self.shoot("optimized", lambda: self.window.commands.optimize("size"), cost)
+        self.shoot("optimized", lambda: self.window.session.optimizer.start(Goal("size")), cost)
         self.example("digits", "sparse-encode")
         self.shoot("diff-sparse-encode", unfold, diff, graph.fit)
         self.example("hybrid", "decompose-hybrid")
@@ -83,16 +94,23 @@ class Studio:
         self.example("shuffle", "shuffle:fix_batch=true")
         self.shoot("diff-shuffle", diff, graph.fit)
         self.example("digits", "prune:sparsity=0.8,block=1x4", select="dense_1/kernel")
-        self.shoot("prune", diff)
+        self.shoot("prune", diff, lambda: space.bring_forward(space.sweep))
+        self.example("digits")
+        self.shoot("trade-off", search)
         self.example("digits", "trim-channels", select="dense_3/kernel")
         dark = (lambda: self.window.set_theme("Dark"), heat.modes.buttons["Values"].click)
         self.shoot("dark", *dark, lambda: document.display.set_view(View.SPLIT), graph.fit)
         self.window.set_theme("Light")
         if not VISUAL_WAKE_WORDS.exists():
-            print(f"overview.png is left as it is, since {VISUAL_WAKE_WORDS.name} is absent", file=sys.stderr)
+            print(
+                f"overview.png and treemap.png are left as they are, since {VISUAL_WAKE_WORDS.name} is absent",
+                file=sys.stderr,
+            )
             return
+        self.open(Request(VISUAL_WAKE_WORDS))
+        self.shoot("treemap", lambda: space.bring_forward(space.overview))
         self.open(Request(VISUAL_WAKE_WORDS), "sparse-encode", select="model/conv2d_8/Conv2D")
-        self.shoot("overview", lambda: document.display.set_block(Block(1, 16)))
+        self.shoot("overview", space.results.hide, lambda: document.display.set_block(Block(1, 16)))
 
 
 def main() -> None:

@@ -28,6 +28,9 @@ def test_the_wheel_does_the_main_job(tmp_path):
 
     example = python("-c", "import sparsescope_resources as r; print(r.EXAMPLES['digits'].path)").strip()
     assert Path(example).is_relative_to(site)
+    manual = Path(python("-c", "import sparsescope_resources as r; print(r.manual_folder())").strip())
+    assert manual.is_relative_to(site)
+    assert (manual / "window.md").exists() and (manual / "../screenshots/dark.png").exists()
     python("-m", "sparsescope_viewer", "--example", "digits", "--screenshot", "window.png")
     assert "Wrote small.tflite" in python(
         "-m", "sparsescope", "optimize", example, "-o", "small.tflite", "--auto", "size"

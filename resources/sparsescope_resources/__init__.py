@@ -1,4 +1,4 @@
-"""The icon, the desktop entry and the example models."""
+"""The icon, the desktop entry, the manual and the example models."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,6 +6,11 @@ from typing import NamedTuple
 FOLDER = Path(__file__).parent
 ICON = FOLDER / "icons" / "sparsescope.svg"
 DESKTOP_ENTRY = FOLDER / "sparsescope.desktop"
+
+
+def manual_folder() -> Path:
+    """A wheel has the manual in this package. A checkout has it at its root."""
+    return FOLDER / "docs" if (FOLDER / "docs").is_dir() else FOLDER.parents[1] / "docs"
 
 
 class Example(NamedTuple):

@@ -85,10 +85,11 @@ def test_report_is_one_file_with_names_as_text(cli, model):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page)
     assert "script" not in dict(tags)
-    assert [attributes["src"][:10] for tag, attributes in tags if tag == "img"] == ["data:image"] * 3
+    assert {attributes["src"][:10] for tag, attributes in tags if tag == "img"} == {"data:image"}
+    assert page.count('alt="Zeros"') == 3
     headings = re.findall("<h2>(.*?)</h2>", page)
-    assert headings[:3] == ["Summary", "What the passes did", "The file by part, after the passes"]
-    assert headings[3].startswith("Slowest layers") and headings[4:] == ["Findings", "Layers", "Heatmaps"]
+    assert headings[:3] == ["Verdict", "Bytes, time and memory, after the passes", "What the passes did"]
+    assert headings[3:] == [f"{title}, after the passes" for title in ("Findings", "Figures", "Weights")]
 
 
 @pytest.mark.parametrize(

@@ -38,11 +38,9 @@ def test_a_bad_file_leaves_the_open_model_as_it_was(user):
     assert user.document.display.scene is scene
 
 
-def test_recent_files_layout_and_theme_are_remembered(start):
+def test_recent_files_and_theme_are_remembered(start):
     first = start()
     first.open(nets.mlp(), "a&b.tflite")
-    first.space.splitters["views"].setSizes([500, 450, 480])
-    widths = first.space.splitters["views"].sizes()
     first.menu("View", "Theme", "Dark")
     assert first.graph.canvas.grab().toImage().pixelColor(5, 5) == theme.DARK.canvas
     first.press("Ctrl+Q", settle=False)
@@ -52,7 +50,6 @@ def test_recent_files_layout_and_theme_are_remembered(start):
     assert theme.current() is theme.DARK
     second.menu("File", "Open recent", "b.tflite")
     assert second.document.request.path.name == "a&b.tflite"
-    assert second.space.splitters["views"].sizes() == pytest.approx(widths, abs=12)
 
 
 def test_settings_of_format_version_1_open_and_damaged_ones_are_ignored(start, tmp_path):
@@ -81,12 +78,12 @@ def test_fits_1280x720_and_tab_reaches_every_panel(user):
     assert (user.window.width(), user.window.height()) == (1280, 720)
     assert user.graph.finder.field.isVisible()
     reached = set()
-    for _ in range(70):
+    for _ in range(90):
         QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
         reached.add(QApplication.focusWidget())
     space = user.space
-    wanted = {space.weights.table, user.graph.canvas, user.heat.canvas, user.heat.strip.buttons[0], space.steps.list}
-    assert wanted | {space.records.table, user.window.menus.target, space.options.editors["block"]} <= reached
+    wanted = {space.layers.table, user.graph.canvas, user.heat.canvas, user.heat.strip.buttons[0], space.steps.list}
+    assert wanted | {space.records.table, user.window.menus.toolbar.target, space.options.editors["block"]} <= reached
     user.press("Alt+3")
     assert space.layers.table.hasFocus()
 
@@ -209,7 +206,8 @@ def test_opening_and_closing_100_models_leaks_nothing(user):
         user.settle()
         buffers.append(weakref.ref(user.document.display.scene.before.model.origin.data))
         user.document.pipeline.add_pass(Densify())
-        user.space.left.setCurrentIndex(number % 3)
+        user.space.left.setCurrentIndex(number % 2)
+        user.space.centre.setCurrentIndex(number % 4 if number % 25 < 3 else 0)
         user.space.right.setCurrentIndex(number % 4)
         user.settle()
         user.document.close()

@@ -59,12 +59,13 @@ def test_a_click_on_the_minimap_goes_there(user):
 
 def test_one_selection_for_graph_table_and_heatmap(user):
     user.open(nets.mlp())
-    table = user.space.weights.table
+    table = user.space.layers.table
     user.click_node(FC, 1)
-    assert user.selected_name == user.heat.title.text() == table.currentIndex().data() == "w1"
+    assert user.selected_name == user.heat.title.text() == "w1"
+    assert table.currentIndex().row() == user.row_of("w1")
     user.click_node(FC, 1, row=1)
     assert user.heat.title.text() == "b1"
-    user.cell(table, [row.weight.tensor.name for row in table.source.rows].index("w2"))
+    user.cell(table, user.row_of("w2"))
     assert user.graph.canvas.look.selected == user.node(FC, 2)
     assert user.heat.title.text() == "w2"
 
@@ -178,7 +179,7 @@ def test_subgraphs_are_entered_and_left(user):
     assert "Less" in user.titles()
     user.pop_up(user.graph.breadcrumbs.all, "signature run")
     user.click_node("While")
-    user.cell(user.space.weights.table, 0)
+    user.cell(user.space.layers.table, user.row_of("looped"))
     assert user.graph.trail == [2]
 
 

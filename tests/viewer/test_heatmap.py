@@ -127,7 +127,7 @@ def test_the_kernel_of_the_cpu_target_is_one_click_away(user, kind, options):
 
 def test_a_thumbnail_that_is_not_safe_says_why_and_adds_nothing(user):
     user.open(nets.mlp())
-    user.choose(user.window.menus.target, "micro")
+    user.choose(user.window.menus.toolbar.target, "micro")
     user.click(user.heat.strip.buttons[1], settle=False)
     assert "cannot read sparse" in user.message
     user.settle()
@@ -145,30 +145,8 @@ def test_stored_order_beside_logical_order(user):
 def test_statistics_and_histogram(user):
     user.open(one_weight())
     panel = user.tab(user.space.statistics)
-    assert sum(panel.chart.series.ys) == 1
+    assert sum(spot.tip.startswith("1 value ") for spot in panel.chart.spots) == 1
     assert "dead rows\n15" in panel.view.toPlainText()
-
-
-def test_the_chart_of_layers_selects_tensor_and_block(user):
-    user.open(nets.mlp())
-    user.cell(user.tab(user.space.layers).table, 2, 4)
-    assert (user.selected_name, user.document.display.block) == ("w2", Block(4, 1))
-
-
-def test_the_table_sorts_and_filters(user):
-    user.open(nets.mlp())
-    table, header = user.space.weights.table, user.space.weights.table.horizontalHeader()
-
-    def names():
-        return [row.weight.tensor.name for row in table.source.rows]
-
-    assert names()[0] == user.selected_name == "w0"
-    user.click(header.viewport(), QPoint(header.sectionViewportPosition(0) + 20, 8))
-    assert names() == ["b0", "b1", "b2", "w0", "w1", "w2"]
-    user.type(user.space.weights.filter, "W")
-    assert names() == ["w0", "w1", "w2"]
-    user.press("Down", table)
-    assert user.selected_name == "w1"
 
 
 def test_an_unreadable_tensor_says_so_and_the_rest_is_shown(user):

@@ -1,16 +1,13 @@
 """Open, look, add a pass, export."""
 
 import numpy as np
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QApplication
 
 from sparsescope.formats import read
 from sparsescope.sparse import Block
 from sparsescope_resources import EXAMPLES
 from tests import nets
 from tests.support import SHARED, assert_close, each_shared, needs_shared, saved
-from tests.viewer.user import LEFT, PLAIN, wait_until
+from tests.viewer.user import wait_until
 
 
 def run_main_job(user, source):
@@ -62,31 +59,22 @@ def test_each_example_shows_its_pass_from_the_welcome_view(user):
         assert user.window.welcome.isVisible()
 
 
-def drop(user, path):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(path))])
-    details = Qt.DropAction.CopyAction, data, LEFT, PLAIN
-    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(user.window.rect().center()), *details))
-    QApplication.sendEvent(user.window, QDropEvent(QPointF(user.window.rect().center()), *details))
-    user.settle()
-
-
 def test_models_and_inputs_can_be_dropped(user, tmp_path):
-    drop(user, saved(nets.mlp(), tmp_path / "dropped.tflite"))
+    user.drop(saved(nets.mlp(), tmp_path / "dropped.tflite"))
     wait_until(lambda: user.window.is_drawn)
     assert "dropped.tflite" in user.window.windowTitle()
     np.save(tmp_path / "x.npy", np.ones((9, 64), np.float32))
-    drop(user, tmp_path / "x.npy")
+    user.drop(tmp_path / "x.npy")
     user.add_pass("prune")
     user.await_check()
-    assert "9 samples from x.npy" in user.window.outcome.check_line.text()
+    assert "from x.npy" in user.window.outcome.check_line.text()
     assert "top-1 agreement" in user.window.outcome.check_line.text()
 
 
 def test_shuffle_switches_the_target_and_the_format(user):
     user.open(nets.mlp())
     user.add_pass("shuffle")
-    assert user.window.menus.target.currentText() == "onert"
+    assert user.window.menus.toolbar.target.currentText() == "onert"
     assert "as .circle" in user.window.outcome.size_line.text()
     assert not user.export("out.tflite").exists()
     assert "Only a .circle file" in user.message

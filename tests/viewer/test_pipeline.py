@@ -1,10 +1,12 @@
 import shlex
+import threading
 
 import numpy as np
 from PySide6.QtCore import QPoint
 
 from sparsescope.analysis.heatmap import Mode
 from sparsescope.analysis.zeros import count_zeros
+from sparsescope.passes import Prune, SparseEncode
 from sparsescope.recipe import Recipe
 from tests import nets
 from tests.support import apply, saved
@@ -44,7 +46,9 @@ def test_a_bad_option_is_refused_and_changes_nothing(user):
     user.type(user.space.options.editors["pattern"], "5:4")
     assert "pattern must be" in user.message
     assert user.specs == ["prune"]
-    assert user.space.options.editors["pattern"].text() == ""
+    assert user.space.options.editors["pattern"].currentText() == "none"
+    user.choose(user.space.options.editors["pattern"], "2:4")
+    assert user.specs == ["prune:pattern=2:4"]
 
 
 def test_a_pass_that_cannot_run_says_why_and_the_model_stays(user):
@@ -81,7 +85,8 @@ def test_before_after_diff_and_side_by_side(user):
 def test_view_and_selection_stay_put_when_the_pipeline_changes(user):
     user.open(nets.mlp(widths=(32,) * 20))
     user.press("Ctrl+U")
-    user.cell(user.space.weights.table, 12)
+    user.press("Ctrl+J")
+    user.cell(user.space.layers.table, 12)
     user.scroll(user.heat.canvas, 2)
     selection, view = user.document.display.selection, user.heat.canvas.view
     place = user.spot(user.graph.canvas.look.selected)
@@ -124,7 +129,7 @@ def test_findings_follow_the_target_and_mend_with_one_click(user):
     user.open(nets.mlp("hybrid-pc", zeros=0))
     panel = user.tab(user.space.findings)
     assert panel.summary.text() == "No errors on litert."
-    user.choose(user.window.menus.target, "micro")
+    user.choose(user.window.menus.toolbar.target, "micro")
     assert "1 error" in panel.summary.text()
     user.click(panel.cards[0], QPoint(30, 8))
     assert user.document.display.selection.op == panel.cards[0].finding.ops[0]
@@ -147,23 +152,12 @@ def test_the_prune_slider_previews_live_and_the_chart_sets_it(user):
     assert 0.7 < np.mean(shown == 0) < 0.85
     user.press("Ctrl+Z")
     assert user.specs == ["prune"]
-    sizes, errors = user.space.sweep.sizes, user.space.sweep.errors
-    assert sizes.series.ys[-1] < sizes.series.ys[0] / 4
-    assert errors.series.ys[0] == 0 < errors.series.ys[-1]
-    user.click(sizes, sizes.point(0.9, 0).toPoint())
+    first, *_, last = user.space.sweep.points
+    assert last.file_bytes < first.file_bytes / 4
+    assert first.error == 0 < last.error
+    user.click_spot(user.space.sweep.chart, 0.9)
     assert user.specs == ["prune:sparsity=0.9"]
     assert count_zeros(user.document.display.shown.weight_of(user.document.display.selection)) == round(0.9 * 64 * 64)
-
-
-def test_optimize_builds_an_ordinary_pipeline(user):
-    user.open(nets.convnet())
-    button = user.window.menus.toolbar.widgetForAction(user.window.menus.actions["Optimize for size"])
-    for _ in range(2):
-        user.click(button)
-        assert user.specs[0] == "trim-channels"
-        assert len(user.specs) == len(set(user.specs))
-    user.press("Ctrl+Z")
-    assert user.specs == []
 
 
 def test_recipes_and_the_command_line_give_the_same_file(user, cli, qapp):
@@ -197,6 +191,7 @@ def test_a_second_file_is_compared_in_the_diff_view(user):
     user.await_check()
     assert [user.graph.graph.diagram.nodes[user.node(FC, n)].change for n in range(3)] == [None, "changed", None]
     assert "op 1 (FULLY_CONNECTED) is the first" in user.tab(user.space.check).view.toPlainText()
+    assert "Weights in RAM" in user.space.check.view.toPlainText()
     user.menu("File", "Close comparison")
     assert not user.document.display.scene.diff.ops
 
@@ -227,3 +222,24 @@ def test_optimizing_again_also_replaces_the_densify_that_it_added(user):
     user.menu("Pipeline", "Optimize for speed")
     assert user.specs == []
     assert "no lossless pass" in user.message
+
+
+def test_rare_options_are_folded_until_one_is_set(user):
+    user.open(nets.mlp())
+    user.add_pass("sparse-encode")
+    assert not user.space.options.editors["direct_only"].isVisible()
+    user.document.pipeline.change_pass(0, SparseEncode(direct_only=True))
+    assert user.space.options.editors["direct_only"].isVisible()
+
+
+def test_a_slider_does_not_pile_up_slow_previews(user, monkeypatch):
+    user.open(nets.mlp())
+    user.add_pass("prune")
+    user.tab(user.space.records)
+    started, may_end = [], threading.Event()
+    monkeypatch.setattr(Prune, "apply", lambda self, job: (started.append(self.sparsity), may_end.wait(20)))
+    for _ in range(20):
+        user.press("Right", user.space.options.editors["sparsity"], settle=False)
+    may_end.set()
+    user.settle()
+    assert len(started) <= 2 and started[-1] == 0.7

@@ -2,12 +2,15 @@
 
 import time
 
-from PySide6.QtCore import QEventLoop, QPoint, QPointF, Qt, QTimer
-from PySide6.QtGui import QKeySequence, QWheelEvent
+import numpy as np
+from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
+from PySide6.QtGui import QContextMenuEvent, QDragEnterEvent, QDropEvent, QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractItemView, QApplication, QLineEdit, QStyle, QStyleOptionViewItem
+from PySide6.QtWidgets import QAbstractItemView, QApplication, QComboBox, QLineEdit, QStyle, QStyleOptionViewItem
 
 from sparsescope_viewer.graph.painter import row_rects
+from sparsescope_viewer.widgets.chart import area_of
+from tests import nets
 from tests.support import saved
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -26,6 +29,8 @@ def wait_until(condition, seconds=30):
 
 
 class User:
+    INSET = QPoint(8, 8)
+
     def __init__(self, window, folder):
         self.window, self.folder = window, folder
         self.document, self.space, self.assessment = window.document, window.workspace, window.assessment
@@ -37,6 +42,10 @@ class User:
 
     def await_check(self):
         wait_until(lambda: self.window.is_settled)
+
+    def await_figures(self):
+        self.window.figures.set_measuring(True)
+        self.await_check()
 
     @property
     def message(self):
@@ -71,6 +80,7 @@ class User:
             self.settle()
 
     def type(self, field, text, *, enter=True):
+        field = field.lineEdit() if isinstance(field, QComboBox) else field
         field.setFocus()
         field.selectAll()
         QTest.keyClick(field, Qt.Key.Key_Delete)
@@ -104,7 +114,9 @@ class User:
         self.settle()
 
     def tab(self, panel):
-        tabs = next(t for t in (self.space.left, self.space.right, self.space.results) if t.indexOf(panel) >= 0)
+        tabs = next(tabs for tabs in (self.space.centre, *self.space.docks) if tabs.indexOf(panel) >= 0)
+        if not tabs.isVisible():
+            self.click(self.window.opener)
         self.click(tabs.tabBar(), tabs.tabBar().tabRect(tabs.indexOf(panel)).center())
         return panel
 
@@ -123,8 +135,9 @@ class User:
     def pick_from(self, menu, title):
         action = next(action for action in menu.actions() if title in action.text().replace("&", ""))
         assert action.isEnabled()
+        submenu = action.menu()
         QTest.mouseClick(menu, LEFT, PLAIN, menu.actionGeometry(action).center())
-        return action.menu()
+        return submenu
 
     def menu(self, *titles):
         bar = self.window.menuBar()
@@ -168,7 +181,44 @@ class User:
         wait_until(lambda: not QApplication.activePopupWidget())
         self.settle()
 
+    def context_menu(self, widget, at, *titles):
+        QApplication.sendEvent(widget, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, widget.mapToGlobal(at)))
+        menu = QApplication.activePopupWidget()
+        for title in titles:
+            wait_until(menu.isVisible)
+            menu = self.pick_from(menu, title)
+        self.settle()
+
+    def drop(self, path):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path))])
+        details = QPointF(self.window.rect().center()), Qt.DropAction.CopyAction, data, LEFT, PLAIN
+        for event in (QDragEnterEvent(*details), QDropEvent(*details)):
+            QApplication.sendEvent(self.window, event)
+        self.settle()
+
+    def click_spot(self, chart, key):
+        self.click(chart, area_of(next(spot for spot in chart.spots if spot.key == key)).center().toPoint())
+
     # Habits
+
+    def load_data(self, **arrays):
+        np.savez(path := self.will_name(self.folder / "data.npz"), **arrays)
+        self.press("Ctrl+I")
+        return path
+
+    def row_of(self, tensor):
+        """The row in Layers of the op that reads the constant of this name."""
+        wanted = nets.named(self.document.display.shown.model, tensor).id
+        return next(
+            n for n, node in enumerate(self.space.layers.table.source.rows) if node.op and wanted in node.weights
+        )
+
+    def sort_layers(self, title):
+        table = self.space.layers.table
+        number = [column.title for column in table.source.columns].index(title)
+        table.horizontalScrollBar().setValue(table.horizontalHeader().sectionPosition(number))
+        self.click(table.horizontalHeader().viewport(), QPoint(table.columnViewportPosition(number) + 20, 8))
 
     def open(self, model, name="model.tflite"):
         path = model if hasattr(model, "exists") else saved(model, self.folder / name)
@@ -177,7 +227,7 @@ class User:
         return path
 
     def add_pass(self, name):
-        self.pop_up(self.space.steps.add, name)
+        self.pop_up(self.window.bar.add, name)
 
     def export(self, name):
         path = self.will_name(self.folder / name)

@@ -45,8 +45,8 @@ def _stored_tensors(weight: Weight) -> list[Tensor]:
     return [tensor for tensor in (weight.tensor, weight.scales, weight.zero_points) if tensor]
 
 
-def live_bytes(model: Model, graph: Subgraph, shapes: Shapes) -> list[int | None]:
-    """For each op, the bytes of the subgraph's activations and state that must exist while it runs."""
+def lifetimes(model: Model, graph: Subgraph) -> dict[int, tuple[int, int]]:
+    """For each activation and each state, the positions of the first and the last op during which it must exist."""
     last_op = len(graph.ops) - 1
     first, last = dict.fromkeys(graph.inputs, 0), dict.fromkeys(graph.inputs, 0)
     for position, op in enumerate(graph.ops):
@@ -55,14 +55,19 @@ def live_bytes(model: Model, graph: Subgraph, shapes: Shapes) -> list[int | None
                 first.setdefault(used, 0 if model.tensors[used].is_variable else position)
                 last[used] = last_op if model.tensors[used].is_variable else position
     last.update(dict.fromkeys(graph.outputs, last_op))
+    return {tensor: (first[tensor], last[tensor]) for tensor in first.keys() - weights_of(model).behind.keys()}
+
+
+def live_bytes(model: Model, graph: Subgraph, shapes: Shapes) -> list[int | None]:
+    """For each op, the bytes of the subgraph's activations and state that must exist while it runs."""
     # How the bytes, and the number of tensors of unknown size, change at each op.
-    steps, unknown_steps = [0] * (last_op + 3), [0] * (last_op + 3)
-    for number in first.keys() - weights_of(model).behind.keys():
+    steps, unknown_steps = [0] * (len(graph.ops) + 2), [0] * (len(graph.ops) + 2)
+    for number, (first, last) in lifetimes(model, graph).items():
         tensor = model.tensors[number]
         shape = settled_shape(tensor, shapes)
         changes, amount = (unknown_steps, 1) if shape is None else (steps, tensor.dtype.bytes_for(math.prod(shape)))
-        changes[first[number]] += amount
-        changes[last[number] + 1] -= amount
+        changes[first] += amount
+        changes[last + 1] -= amount
     totals = zip(graph.ops, accumulate(steps), accumulate(unknown_steps), strict=False)
     return [None if unknown else total for _, total, unknown in totals]
 

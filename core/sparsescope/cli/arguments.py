@@ -121,6 +121,7 @@ def _window_parser() -> _Parser:
     parser.add_argument("--example", metavar="NAME", help="open a bundled example, such as digits")
     parser.add_argument("--select", metavar="NAME", help="the tensor to select")
     parser.add_argument("--screenshot", metavar="OUT.png", type=_path, help="save a picture of the window, and exit")
+    parser.add_argument("--first-paint", action="store_true", help="take the screenshot before anything is measured")
     parser.add_argument("--version", action="version", version=f"sparsescope {__version__}")
     return parser
 
@@ -166,6 +167,7 @@ def _command_parser(command: str) -> _Parser:
         parser.add_pipeline()
     elif command == "report":
         parser.add_output("an .html file")
+        parser.add_argument("--compare", metavar="B", type=_path, help="report how this second model differs")
         parser.add_pipeline()
     if command in ("inspect", "optimize", "profile", "compare"):
         parser.add_json()

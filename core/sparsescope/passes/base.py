@@ -78,10 +78,22 @@ class Outcome(NamedTuple):
 
 
 def option(
-    default: _Value, help: str, *, least: float | None = None, most: float | None = None, alias: str = ""
+    default: _Value,
+    help: str,
+    *,
+    label: str = "",
+    examples: tuple[str, ...] = (),
+    is_rare: bool = False,
+    least: float | None = None,
+    most: float | None = None,
+    alias: str = "",
 ) -> _Value:
-    """A field of a pass. The window's forms, specs, recipes and --help are all made from these."""
-    return field(default=default, metadata={"help": help, "least": least, "most": most, "alias": alias})
+    """A field of a pass. The window's forms, specs, recipes and --help are all made from these.
+
+    A form names it by `label`, offers `examples` where any text may be typed, and folds it away if it `is_rare`.
+    """
+    described = {"label": label, "examples": examples, "is_rare": is_rare, "least": least, "most": most}
+    return field(default=default, metadata={"help": help, "alias": alias, **described})
 
 
 def selector(model: Model, tensor: Tensor) -> str:
@@ -247,8 +259,12 @@ class Pass(ABC):
     # The options whose globs must each name something in the model.
     selecting_options: ClassVar[tuple[str, ...]] = ("only", "skip")
 
-    only: tuple[str, ...] = option((), "Touch only these layers, modules or tensors; * stands for any text")
-    skip: tuple[str, ...] = option((), "Leave out these layers, modules or tensors; * stands for any text")
+    only: tuple[str, ...] = option(
+        (), "Touch only these layers, modules or tensors; * stands for any text", label="Only these layers"
+    )
+    skip: tuple[str, ...] = option(
+        (), "Leave out these layers, modules or tensors; * stands for any text", label="Skip these layers"
+    )
 
     def __post_init__(self) -> None:
         for name, described in self.__dataclass_fields__.items():

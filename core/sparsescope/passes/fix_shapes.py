@@ -54,7 +54,9 @@ class FixShapes(Pass):
     effect = Effect.LOSSLESS
     when_idle = "every shape that can be known is already stored, and no op computes a constant"
 
-    input: tuple[str, ...] = option((), "The shape to pin an input at, as 1x96x96x3 or name:1x96x96x3")
+    input: tuple[str, ...] = option(
+        (), "The shape to pin an input at, as 1x96x96x3 or name:1x96x96x3", label="Input shapes"
+    )
 
     def apply(self, job: Job) -> None:
         model = job.model

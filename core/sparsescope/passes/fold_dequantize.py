@@ -65,7 +65,9 @@ class FoldDequantize(Pass):
     effect = Effect.CLOSE
     when_idle = "no DEQUANTIZE reads a constant"
 
-    min_sparsity: float = option(0.0, "Fold only tensors with at least this share of zeros", least=0, most=1)
+    min_sparsity: float = option(
+        0.0, "Fold only tensors with at least this share of zeros", label="Least share of zeros", least=0, most=1
+    )
 
     def apply(self, job: Job) -> None:
         job.effect = Effect.LOSSLESS  # float32 holds every float16 exactly

@@ -32,6 +32,9 @@ class Option(NamedTuple):
     choices: tuple[str, ...] = ()
     least: float | None = None
     most: float | None = None
+    label: str = ""
+    examples: tuple[str, ...] = ()
+    is_rare: bool = False
 
     def from_text(self, text: str) -> Any:
         """The value that a user typed. For globs, one glob."""
@@ -106,6 +109,9 @@ def options_of(pass_type: type[Pass]) -> Mapping[str, Option]:
             get_args(field.type) if kind == "choice" else (),
             field.metadata["least"],
             field.metadata["most"],
+            field.metadata["label"] or field.name.replace("_", " ").capitalize(),
+            field.metadata["examples"],
+            field.metadata["is_rare"],
         )
         for field in fields(pass_type)
     ]

@@ -18,7 +18,7 @@ class Shuffle(Pass):
     keeps_weights = True
     needs_format = "circle"
 
-    fix_batch: bool = option(False, batch.HELP)
+    fix_batch: bool = option(False, batch.HELP, label="Pin the batch size")
 
     def apply(self, job: Job) -> None:
         readers: dict[int, list[Op]] = {}

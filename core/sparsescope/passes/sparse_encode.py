@@ -20,7 +20,12 @@ class SparseEncode(Settings, Pass):
     mends_chains = True
     sees_through_decode = True
 
-    decode: bool = option(False, "Store them for TFLite Micro's op TFLM_DECODE: less flash, but more arena and time")
+    decode: bool = option(
+        False,
+        "Store them for TFLite Micro's op TFLM_DECODE: less flash, but more arena and time",
+        label="For Micro's DECODE",
+        is_rare=True,
+    )
 
     def apply(self, job: Job) -> None:
         if self.decode:

@@ -31,27 +31,41 @@ class Settings:
     """The options of `sparse-encode`."""
 
     strategy: Literal["smallest", "converter"] = option(
-        "smallest", "Search the layouts by exact bytes, or decide as TensorFlow's converter does"
+        "smallest",
+        "Search the layouts by exact bytes, or decide as TensorFlow's converter does",
+        label="Choose layouts by",
     )
-    block: Block | None = option(None, "Use this block config, not the kernel's or the smallest")
+    block: Block | None = option(None, "Use this block config, not the kernel's or the smallest", label="In blocks of")
     min_sparsity: float = option(
         0.3,
         "The share of zeros needed for a sparse kernel (with strategy=converter, for any encoding)",
+        label="Least share of zeros",
+        is_rare=True,
         least=0,
         most=1,
     )
     min_block_ratio: float | None = option(
         None,
         "The share of zeros that must lie in empty blocks; auto is 0.9, or 0.8 if quantized",
+        label="Least share in blocks",
+        is_rare=True,
         least=0,
         most=1,
     )
-    direct_only: bool = option(False, "Encode only what a sparse kernel reads directly, and add no DENSIFY")
-    hybrid: bool = option(
-        False, "Also encode where a hybrid op then leaves XNNPACK; it rounds more coarsely, so outputs shift"
+    direct_only: bool = option(
+        False,
+        "Encode only what a sparse kernel reads directly, and add no DENSIFY",
+        label="Only for sparse kernels",
+        is_rare=True,
     )
-    keep_speed: bool = option(False, "Take no form that would make an op slower")
-    fix_batch: bool = option(False, batch.HELP)
+    hybrid: bool = option(
+        False,
+        "Also encode where a hybrid op then leaves XNNPACK; it rounds more coarsely, so outputs shift",
+        label="Hybrid ops too",
+        is_rare=True,
+    )
+    keep_speed: bool = option(False, "Take no form that would make an op slower", label="Never slower")
+    fix_batch: bool = option(False, batch.HELP, label="Pin the batch size", is_rare=True)
 
 
 class Form(NamedTuple):

@@ -115,18 +115,21 @@ class Cost(NamedTuple):
 
 @warm_children()
 def measure(result: Result, samples: Samples | None = None, *, bench: Bench | None = None) -> Cost:
-    before, after = Subject(result.source), Subject.of_export(result)
+    bench = bench or Bench.for_result(result, samples)
+    return measure_pair(bench, Subject(result.source), Subject.of_export(result), result.target)
+
+
+@warm_children()
+def measure_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> Cost:
     checkpoint("Measuring sizes")
-    sizes = parallel_map(
-        partial(_footprint, target=result.target), [before, after], before.image.size + result.image().size
-    )
-    bench, engine = bench or Bench.for_result(result, samples), engine_for(result.target)
+    sizes = parallel_map(partial(_footprint, target=target), [before, after], before.image.size + after.image.size)
+    engine = engine_for(target)
     try:
-        return Cost(sizes[0], sizes[1], time_pair(bench, before, after, result.target))
+        return Cost(sizes[0], sizes[1], time_pair(bench, before, after, target))
     except SparsescopeError as error:
         why = str(error)
     try:
-        timing = time_alone(bench, after, result.target)
+        timing = time_alone(bench, after, target)
     except SparsescopeError:
         return Cost(sizes[0], sizes[1], None, why)
     signature = _timed_signatures(bench.for_engine(engine))

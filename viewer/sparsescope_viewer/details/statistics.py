@@ -1,15 +1,25 @@
 """The histogram and statistics of the selected weight."""
 
-import numpy as np
+from functools import partial
+from typing import TYPE_CHECKING
 
 from sparsescope.analysis.heatmap import sheet_of
-from sparsescope.analysis.statistics import BINS, Statistics, statistics
-from sparsescope.text import amount
+from sparsescope.analysis.names import names_of
+from sparsescope.analysis.statistics import Statistics, statistics
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets.basics import column
-from sparsescope_viewer.widgets.chart import Chart, Series
+from sparsescope_viewer.widgets.chart import ChartView
 from sparsescope_viewer.widgets.lazy import LazyPanel
-from sparsescope_viewer.widgets.sections import SectionsView
+from sparsescope_viewer.widgets.sections import Section, SectionsView
+
+if TYPE_CHECKING:
+    from sparsescope.charts.canvas import Chart
+
+
+def _histogram(found: Statistics) -> "Chart":
+    from sparsescope.charts.plots import histogram
+
+    return partial(histogram, found)
 
 
 class StatisticsPanel(LazyPanel):
@@ -18,7 +28,7 @@ class StatisticsPanel(LazyPanel):
             document.display.scene_changed, document.display.view_changed, document.display.selection_changed
         )
         self._document = document
-        self.chart, self.view = Chart(), SectionsView("Statistics")
+        self.chart, self.view = ChartView(document, "histogram"), SectionsView("Statistics")
         box = column(self.chart, self.view)
         box.setStretch(0, 1)
         box.setStretch(1, 1)
@@ -32,15 +42,15 @@ class StatisticsPanel(LazyPanel):
         weight = document.display.shown.weight_of(document.display.selection) if document.display.shown else None
         self.forget()
         self.view.show_sections([])
-        self.chart.show_series(None, "Counting…" if weight else "Select a weight.")
+        self.chart.say("Counting…" if weight else "Select a weight.")
         if weight is None:
             return
 
+        assert document.display.shown is not None
+        name = names_of(document.display.shown.model).weight(weight)
+
         def done(found: Statistics) -> None:
-            edges = np.linspace(found.least, found.most, BINS + 1)
-            centres = ((edges[1:] + edges[:-1]) / 2).tolist()
-            title = "Real values that are not zero"
-            self.chart.show_series(Series(title, centres, found.histogram.tolist(), "{:.3g}".format, amount, True))
+            self.chart.show_chart(partial(_histogram, found))
             figures = {"minimum": found.least, "maximum": found.most, "mean": found.mean, "deviation": found.deviation}
             counts = {
                 "dead rows": found.dead_rows,
@@ -48,11 +58,11 @@ class StatisticsPanel(LazyPanel):
                 "NaN or infinite": found.not_finite,
             }
             rows = [(k, f"{v:.6g}") for k, v in figures.items()]
-            self.view.show_sections([(weight.tensor.label, rows + [(k, f"{v:,}") for k, v in counts.items()])])
+            self.view.show_sections([Section(name, rows + [(k, f"{v:,}") for k, v in counts.items()])])
 
         document.tasks.start(
             "statistics",
             lambda: statistics(sheet_of(weight).numbers),
             done,
-            failed=lambda error: self.chart.show_series(None, f"This tensor cannot be read: {error}."),
+            failed=lambda error: self.chart.say(f"This tensor cannot be read: {error}."),
         )

@@ -6,13 +6,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from sparsescope.passes import Pass, Shuffle, SparseEncode, TrimChannels
+from sparsescope.passes import Pass
 from sparsescope.recipe import Recipe, Step
 from sparsescope.targets import Target
 from sparsescope.text import counted, shorten
+from sparsescope_viewer.findings.grouping import Group, grouped
 from sparsescope_viewer.state.assessment import Assessment
 from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.state.scene import Selection, View
+from sparsescope_viewer.state.scene import Selection
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, Line, button, clear, column, holding, label, row
 from sparsescope_viewer.widgets.lazy import LazyPanel
@@ -24,45 +25,34 @@ _TONES = {"error": "bad", "warning": "warning", "advice": "accent"}
 _PAGE = 12
 
 
-def add_fix(document: Document, fix: Pass) -> None:
-    """Channels can only be trimmed from plain weights, so that pass goes before those that repack them."""
-    steps = document.pipeline.recipe.steps
-    repacking = (n for n, step in enumerate(steps) if isinstance(step.transform, SparseEncode | Shuffle))
-    document.pipeline.add_pass(fix, next(repacking, None) if isinstance(fix, TrimChannels) else None)
-    if document.display.view is View.BEFORE:
-        document.display.set_view(View.AFTER)
-
-
 def switch_target(document: Document, target: Target, fix: Pass | None) -> None:
     """One undoable edit. A pipeline that has the fix already needs only the target."""
     steps = document.pipeline.recipe.steps
     if fix and fix not in document.pipeline.recipe.passes:
         steps = (*steps, Step(fix))
-    document.pipeline.edit(Recipe(steps, target), f"Target {target.name}", len(steps) - 1 if steps else None)
-    if document.display.view is View.BEFORE:
-        document.display.set_view(View.AFTER)
+    document.adopt_recipe(Recipe(steps, target), f"Target {target.name}")
 
 
 class FindingCard(QWidget):
-    def __init__(self, document: Document, finding: "Finding") -> None:
+    def __init__(self, document: Document, finding: "Finding", *, has_fix: bool = True) -> None:
         super().__init__()
         self._document, self.finding = document, finding
         heading = Line(_TONES[finding.severity], bold=True, elide=Qt.TextElideMode.ElideMiddle)
-        heading.say(f"{finding.severity.title()}: {finding.place}" if finding.place else finding.severity.title())
+        heading.say(": ".join(filter(None, [finding.severity.title() * has_fix, finding.place])))
         self.text = label(shorten(finding.problem[0].upper() + finding.problem[1:], 700), wrap=True)
-        box = column(heading, self.text)
+        box = self.box = column(heading, self.text)
         self.fix = None
-        fix, target = finding.fix, finding.target
+        fix, target = (finding.fix, finding.target) if has_fix else (None, None)
         if target and not document.other:
             what = f"Set the target to {target.name}" + (f", and add {fix.name}" if fix else "")
             self.fix = button(f"Switch to {target.name}", what, lambda: switch_target(document, target, fix))
         elif fix and not document.other:
-            self.fix = button(f"Add {fix.name}", fix.summary, lambda: add_fix(document, fix))
+            self.fix = button(f"Add {fix.name}", fix.summary, lambda: document.add_fix(fix))
         self.other_fix = None
         if self.fix and (other := finding.fix_without_data):
-            self.other_fix = button(f"Add {other.name}", other.summary, lambda: add_fix(document, other))
-        if self.fix:
-            box.addLayout(row(*filter(None, (self.fix, self.other_fix)), STRETCH))
+            self.other_fix = button(f"Add {other.name}", other.summary, lambda: document.add_fix(other))
+        self.buttons = row(*filter(None, (self.fix, self.other_fix)), STRETCH)
+        box.addLayout(self.buttons)
         box.setContentsMargins(10, 6, 6, 6)
         self.setLayout(box)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -98,6 +88,39 @@ class FindingCard(QWidget):
             )
 
 
+class GroupCard(FindingCard):
+    """It stands for several findings, and lists them when it is unfolded."""
+
+    def __init__(self, document: Document, group: Group) -> None:
+        super().__init__(document, group.summary)
+        self._findings = group.findings
+        self.members: list[FindingCard] = []
+        self.fold = button("Show each", "List these findings one by one", self._toggle, checkable=True)
+        self.more = button("Show more", "Show the next findings", self._add_page)
+        self.buttons.insertWidget(self.buttons.count() - 1, self.fold)
+        self._list = column()
+        self.box.addLayout(self._list)
+        self.box.addWidget(self.more)
+        self.more.hide()
+
+    @property
+    def is_selected(self) -> bool:
+        return not self.members and super().is_selected
+
+    def _toggle(self) -> None:
+        clear(self._list)
+        self.members = []
+        self.more.hide()
+        if self.fold.isChecked():
+            self._add_page()
+
+    def _add_page(self) -> None:
+        for finding in self._findings[len(self.members) :][:_PAGE]:
+            self.members.append(FindingCard(self._document, finding, has_fix=False))
+            self._list.addWidget(self.members[-1])
+        self.more.setVisible(len(self._findings) > len(self.members))
+
+
 class FindingsPanel(LazyPanel):
     def __init__(self, document: Document, assessment: Assessment) -> None:
         super().__init__(assessment.findings_changed)
@@ -113,6 +136,10 @@ class FindingsPanel(LazyPanel):
         self._scroller.setWidget(holding(column(self._list, self.more, STRETCH)))
         self.setLayout(column(self.summary, self._scroller, margin=4))
         document.display.selection_changed.connect(self._follow_selection)
+
+    @property
+    def groups(self) -> list[Group]:
+        return grouped(self._assessment.findings or [])
 
     def forget(self) -> None:
         clear(self._list)
@@ -130,15 +157,18 @@ class FindingsPanel(LazyPanel):
         self.summary.setText(f"{verdict} on {target}.")
 
     def _add_page(self) -> None:
-        findings = self._assessment.findings or []
-        for finding in findings[len(self.cards) :][:_PAGE]:
-            self.cards.append(FindingCard(self._document, finding))
+        document, groups = self._document, self.groups
+        for group in groups[len(self.cards) :][:_PAGE]:
+            self.cards.append(
+                GroupCard(document, group) if group.findings[1:] else FindingCard(document, group.summary)
+            )
             self._list.addWidget(self.cards[-1])
-        self.more.setVisible(len(findings) > len(self.cards))
+        self.more.setVisible(len(groups) > len(self.cards))
 
     def _follow_selection(self) -> None:
-        for card in self.cards:
+        cards = [each for card in self.cards for each in (card, *card.findChildren(FindingCard))]
+        for card in cards:
             card.update()
-        selected = [card for card in self.cards if card.is_selected]
+        selected = [card for card in cards if card.is_selected]
         if selected and not any(card.hasFocus() for card in selected):
             self._scroller.ensureWidgetVisible(selected[0], 0, 0)

@@ -5,14 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QScrollArea, QSlider, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QScrollArea, QSlider, QWidget
 
+from sparsescope.analysis.zeros import STANDARD_BLOCKS
 from sparsescope.errors import PassError
 from sparsescope.passes import Pass
 from sparsescope.passes.options import Option, options_of
 from sparsescope.passes.registry import join_values, split_values
 from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.widgets.basics import STRETCH, column, combo, holding, label, row, tip
+from sparsescope_viewer.widgets.basics import STRETCH, button, column, combo, holding, label, row, tip
+
+_NONE = "none"
 
 
 class OptionsForm(QScrollArea):
@@ -35,37 +38,46 @@ class OptionsForm(QScrollArea):
 
     def commit(self) -> None:
         """Takes what is typed in a field but not yet entered."""
-        for editor in list(self.editors.values()):
-            if isinstance(editor, QLineEdit) and editor.isModified():
-                editor.editingFinished.emit()
-
-    def _current(self) -> Pass | None:
-        step = self._document.pipeline.step
-        return None if step is None else self._document.pipeline.recipe.steps[step].transform
+        for field in self.findChildren(QLineEdit):
+            if field.isModified():
+                field.editingFinished.emit()
 
     def _refresh(self) -> None:
-        transform = self._current()
+        transform = self._document.pipeline.selected
         if (type(transform) if transform else None) is not self._pass_type:
             self._build(type(transform) if transform else None)
         for name, show in self._showers.items():
             with QSignalBlocker(self.editors[name]):
                 show(getattr(transform, name))
+        options = options_of(type(transform)).values() if transform else ()
+        if any(option.is_rare and getattr(transform, option.name) != option.default for option in options):
+            self.more.setChecked(True)
 
     def _build(self, pass_type: type[Pass] | None) -> None:
         self._pass_type, self.editors, self._showers = pass_type, {}, {}
         text = "Add a pass to preview it, or let Optimize choose. Nothing is written until you export."
         self.summary = label(f"{pass_type.summary}. {pass_type.effect.value}" if pass_type else text, wrap=True)
-        form = QFormLayout(verticalSpacing=3)
-        for option in options_of(pass_type).values() if pass_type else ():
-            name, field = label(option.name), self._editor(option)
+        options = sorted(options_of(pass_type).values() if pass_type else (), key=lambda option: option.is_rare)
+        form, usual = QFormLayout(verticalSpacing=3), sum(not option.is_rare for option in options)
+        for option in options:
+            name, field = label(option.label), self._editor(option)
             for widget in (name, self.editors[option.name]):
-                widget.setToolTip(tip(option.help))
-            self.editors[option.name].setAccessibleName(option.name)
+                widget.setToolTip(tip(f"{option.help}\nOn the command line: {option.name}"))
+            self.editors[option.name].setAccessibleName(option.label)
             form.addRow(name, field)
+
+        def unfold(is_open: bool) -> None:
+            for number in range(usual, len(options)):
+                form.setRowVisible(number, is_open)
+
+        self.more = button("More options", "Those that are seldom needed", checkable=True)
+        self.more.toggled.connect(unfold)
         if old := self.takeWidget():
             old.blockSignals(True)
             old.deleteLater()  # one of its editors may be the reason for this call
-        self.setWidget(holding(column(self.summary, form, STRETCH, margin=4)))
+        self.setWidget(holding(column(self.summary, form, row(self.more, STRETCH), STRETCH, margin=4)))
+        self.more.setVisible(usual < len(options))
+        unfold(False)
 
     def _editor(self, option: Option) -> QWidget:
         name = option.name
@@ -81,10 +93,10 @@ class OptionsForm(QScrollArea):
             return choices
         if option.kind == "number" and option.default is not None and (option.least, option.most) == (0, 1):
             return self._slider(name)
-        items = "globs" if name in ("only", "skip") else "values"
-        field = self.editors[name] = QLineEdit(
-            placeholderText=f"{items}, with commas between" if option.kind == "globs" else ""
-        )
+        if option.kind == "block" or option.examples:
+            return self._open_choice(option)
+        hint = "such as conv_1, layers.3/*" if name in ("only", "skip") else "with commas between"
+        field = self.editors[name] = QLineEdit(placeholderText=hint if option.kind == "globs" else "")
         field.setMaxLength(1 << 24)
 
         def typed() -> Any:
@@ -104,6 +116,30 @@ class OptionsForm(QScrollArea):
             join_values(value) if option.kind == "globs" else option.to_text(value)
         )
         return field
+
+    def _open_choice(self, option: Option) -> QWidget:
+        """The usual values to choose from, where any other may be typed."""
+        usual = option.examples or tuple(map(str, STANDARD_BLOCKS))
+        texts = dict.fromkeys([option.to_text(option.default) or _NONE, *usual])
+        choices = self.editors[option.name] = combo(list(texts), option.help)
+        choices.setEditable(True)
+        choices.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        field = choices.lineEdit()
+        assert field is not None
+
+        def take() -> None:
+            field.setModified(False)
+            self._change(option.name, lambda: option.from_text("" if field.text() == _NONE else field.text()))
+
+        def show(value: Any) -> None:
+            text = option.to_text(value) or _NONE
+            choices.setCurrentIndex(choices.findText(text))
+            choices.setEditText(text)
+
+        choices.activated.connect(take)
+        field.editingFinished.connect(lambda: take() if field.isModified() else None)
+        self._showers[option.name] = show
+        return choices
 
     def _slider(self, name: str) -> QWidget:
         slider = self.editors[name] = QSlider(Qt.Orientation.Horizontal)
@@ -126,7 +162,7 @@ class OptionsForm(QScrollArea):
         return holding(row(slider, figure))
 
     def _change(self, name: str, value: Callable[[], Any], merge_key: object = None) -> None:
-        transform, step = self._current(), self._document.pipeline.step
+        transform, step = self._document.pipeline.selected, self._document.pipeline.step
         if transform is None or step is None or not hasattr(transform, name):
             return
         try:

@@ -1,39 +1,67 @@
-"""What the pipeline comes to: one line, and the full check and cost."""
+"""What the pipeline comes to, in one line."""
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from sparsescope.formats import image_of
-from sparsescope.text import size, size_verdict
-from sparsescope_viewer.state.assessment import Assessment
-from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.widgets.basics import Line, column, row, tip
-from sparsescope_viewer.widgets.lazy import LazyPanel
-from sparsescope_viewer.widgets.sections import SectionsView
+from sparsescope.text import duration, size, size_verdict
+from sparsescope_viewer.state.session import Session
+from sparsescope_viewer.widgets.basics import Line, row, tip
 
 
 class OutcomeLine(QWidget):
     """Smaller, faster and right are three separate verdicts."""
 
-    def __init__(self, document: Document, assessment: Assessment) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._document, self._assessment = document, assessment
-        self.size_line, self.speed_line, self.check_line = Line(bold=True), Line(), Line()
-        for line in (self.size_line, self.speed_line):
-            line.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-        box = row(self.size_line, self.speed_line, self.check_line)
-        box.setSpacing(18)
-        box.setContentsMargins(4, 0, 0, 0)
+        document, assessment = session.document, session.assessment
+        self._document, self._assessment, self._figures = document, assessment, session.figures
+        self.size_line, self.speed_line, self.fit_line, self.check_line = (
+            Line(bold=True),
+            Line(),
+            Line(bold=True),
+            Line(),
+        )
+        for line in (self.size_line, self.speed_line, self.fit_line):
+            line.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Fixed)
+        self.check_line.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        box = row(self.size_line, self.speed_line, self.fit_line, self.check_line)
+        box.setStretch(3, 1)
+        box.setSpacing(16)
+        box.setContentsMargins(10, 0, 0, 0)
         self.setLayout(box)
-        for signal in (document.pipeline.changed, document.preview_changed, assessment.check_changed):
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        changes = (document.pipeline.changed, document.preview_changed, assessment.check_changed, self._figures.changed)
+        for signal in changes:
             signal.connect(self._refresh)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._document.requests.show_check.emit()
 
     def _refresh(self) -> None:
         self._show_size()
-        cost, latency = self._assessment.cost, self._assessment.cost and self._assessment.cost.latency
-        tone = "faint" if not latency or latency.is_noise else "good" if latency.speedup > 1 else "warning"
-        self.speed_line.say(f"{latency.verdict} on this machine" if latency else "not timed" if cost else "", tone)
-        self.speed_line.setVisible(cost is not None)
+        self.speed_line.say(*self._speed_text())
+        fit = self._assessment.fit
+        self.fit_line.say(fit.verdict if fit else "", "good" if fit and fit.fits else "bad")
+        self.fit_line.setToolTip(tip(str(fit or "")))
+        self.speed_line.setToolTip(tip("On one thread of this machine, in the target's runtime"))
+        for line in (self.speed_line, self.fit_line):
+            line.setVisible(bool(line.text()))
         self.check_line.say(*self._check_text())
+
+    def _speed_text(self) -> tuple[str, str]:
+        cost, profile = self._assessment.cost, self._figures.shown.profile
+        if cost is None:
+            is_plain = not self._document.pipeline.recipe.passes and not self._document.other
+            return duration(profile.seconds) if is_plain and profile and profile.seconds else "", "text"
+        if cost.latency is None:
+            return "not timed", "faint"
+        if cost.latency.before is None:
+            return duration(cost.latency.after.seconds), "text"
+        if cost.latency.is_noise:
+            return "speed unclear" if cost.latency.is_unclear else "same speed", "faint"
+        return cost.latency.verdict, "good" if cost.latency.speedup > 1 else "warning"
 
     def _show_size(self) -> None:
         document, preview = self._document, self._document.preview
@@ -65,6 +93,8 @@ class OutcomeLine(QWidget):
             if assessment.problem:
                 return f"not checked: {assessment.problem}", "warning"
             return "checking…" if assessment.has_something_to_check else "", "faint"
+        if not assessment.has_something_to_check:
+            return f"accuracy {verification.accuracy.before}" if verification.accuracy else "", "text"
         worst = verification.worst
         if (
             document.other
@@ -77,24 +107,3 @@ class OutcomeLine(QWidget):
             return verification.summary, "bad"
         text = f"{verification.summary} ({verification.inputs})" if worst else verification.summary
         return text, "good" if verification.is_clean else "warning"
-
-
-class CheckPanel(LazyPanel):
-    def __init__(self, assessment: Assessment) -> None:
-        super().__init__(assessment.check_changed)
-        self._assessment = assessment
-        self.view = SectionsView("Check and cost")
-        self.setLayout(column(self.view))
-
-    def refresh(self) -> None:
-        verification, cost = self._assessment.verification, self._assessment.cost
-        sections: list[tuple[str, list[tuple[str, ...]]]] = []
-        if cost:
-            sections.append(("Cost, before and after", list(cost.rows())))
-        if verification:
-            rows: list[tuple[str, ...]] = [(c.checker, f"{c.subject}: {c.outcome}") for c in verification.checks]
-            sections.append((f"Checks, on {verification.inputs}", rows))
-        waiting = (
-            "Checking…" if self._assessment.has_something_to_check else "Add a pass to see it checked and measured."
-        )
-        self.view.show_sections(sections or [(self._assessment.problem or waiting, [])])

@@ -16,13 +16,17 @@ from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.table import Column, Table
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     step: int
     stage: Stage
     record: Record
 
+    @property
+    def layer(self) -> str:
+        return self.record.layer(self.stage.before)
 
-def _is_ticked(entry: Entry) -> bool | None:
+
+def _is_ticked(entry: Listed) -> bool | None:
     return None if entry.record.key is None else entry.record.reason != LEFT_OUT
 
 
@@ -34,13 +38,14 @@ class RecordsPanel(LazyPanel):
         self.outcomes = combo(["All", "Applied", "Skipped"], "Which records to list")
         super().__init__(document.preview_changed, self.filter.textChanged, self.outcomes.currentIndexChanged)
         self._document = document
-        self.table: Table[Entry] = Table(
+        self.table: Table[Listed] = Table(
             [
                 Column(
-                    "Tensor or op",
-                    lambda e: e.record.subject,
+                    "Layer",
+                    lambda e: e.layer,
                     22,
                     help="Untick one to leave it out",
+                    tooltip=lambda e: f"{e.layer}\nIn the file: {e.record.subject}",
                     tick=_is_ticked,
                 ),
                 Column("Pass", lambda e: e.stage.step.name, 16),
@@ -73,11 +78,12 @@ class RecordsPanel(LazyPanel):
         outcomes = {"Applied": (True,), "Skipped": (False,)}.get(self.outcomes.currentText(), (True, False))
         self.table.set_rows(
             [
-                Entry(number, stage, record)
+                Listed(number, stage, record)
                 for number, stage in zip(numbers, stages, strict=False)
                 for record in sorted(stage.records, key=lambda record: -record.bytes_before)
                 if record.applied in outcomes
-                if not wanted or wanted in f"{record.subject} {stage.step.name} {record.reason}".lower()
+                if not wanted
+                or wanted in f"{record.layer(stage.before)} {record.subject} {stage.step.name} {record.reason}".lower()
             ]
         )
         self._mark(scroll=False)
@@ -94,14 +100,14 @@ class RecordsPanel(LazyPanel):
         self.why.setText(f"Why: {self.table.source.rows[number].record.reason}." if number >= 0 else "")
         self.why.setVisible(number >= 0)
 
-    def _select(self, entry: Entry) -> None:
+    def _select(self, entry: Listed) -> None:
         record = entry.record
         if record.op is not None:
             self._document.display.select(Selection(record.op, record.tensor))
         elif record.tensor is not None:
             self._document.display.select_tensor(record.tensor)
 
-    def _tick(self, entry: Entry, is_included: bool) -> None:
+    def _tick(self, entry: Listed, is_included: bool) -> None:
         steps, model = self._document.pipeline.recipe.steps, entry.stage.before
         if (
             entry.record.key is None
@@ -117,6 +123,6 @@ class RecordsPanel(LazyPanel):
         elif transform.only and name not in transform.only:
             changed = replace(transform, only=(*transform.only, name))
         else:
-            self.refused.emit(f"a glob in skip leaves {entry.record.subject} out; change that glob")
+            self.refused.emit(f"{entry.layer} is left out by a wider name under Skip these layers; change that")
             return
         self._document.pipeline.change_pass(entry.step, changed)

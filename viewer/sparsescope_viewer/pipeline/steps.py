@@ -16,6 +16,7 @@ def passes_menu(document: Document, parent: QWidget) -> QMenu:
     menu = QMenu("&Add pass", parent, toolTipsVisible=True)
     for name, pass_type in PASSES.items():
         menu.addAction(name, partial(document.pipeline.add_pass, pass_type())).setToolTip(tip(pass_type.summary))
+    menu.triggered.connect(document.requests.show_pipeline)
     return menu
 
 

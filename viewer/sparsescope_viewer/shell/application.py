@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
     if arguments.screenshot:
         with tempfile.TemporaryDirectory() as folder:  # the user's settings neither shape the picture nor change
             settings = QSettings(str(Path(folder) / "settings.ini"), QSettings.Format.IniFormat)
-            _screenshot(MainWindow(settings), request, arguments.screenshot)
+            _screenshot(MainWindow(settings), request, arguments.screenshot, arguments.first_paint)
             settings.sync()
         return DONE
     application.setWindowIcon(QIcon(str(ICON)))
@@ -93,7 +93,7 @@ def _request(arguments: Namespace) -> Request | None:
     return Request(arguments.model, arguments.member, recipe, data, arguments.select)
 
 
-def _screenshot(window: MainWindow, request: Request | None, path: Path) -> None:
+def _screenshot(window: MainWindow, request: Request | None, path: Path, at_first_paint: bool) -> None:
     failures: list[Exception] = []
     document = window.document
     document.failed.connect(failures.append)
@@ -103,12 +103,15 @@ def _screenshot(window: MainWindow, request: Request | None, path: Path) -> None
     if request:
         document.open(request)
     window.show()
+    # The last timer to run out may start nothing, and then no event would end the wait.
+    QTimer(window, interval=50).start()
     try:
-        while not failures and request and not window.is_settled:
+        while not failures and request and not (window.is_drawn if at_first_paint else window.is_settled):
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         if failures or (document.preview and document.preview.error and request and request.recipe.steps):
             raise failures[0] if failures else SparsescopeError(document.preview and document.preview.error)
         QApplication.processEvents()
+        window.progress.hide()
         save_image(window.grab().toImage(), path)
     finally:
         document.tasks.shut_down()

@@ -1,9 +1,9 @@
 """What the File and Pipeline menus do: the dialogs, and the work that follows them."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox, QWidget
@@ -13,33 +13,24 @@ from sparsescope.analysis.table import write_csv
 from sparsescope.export import Export, export, lost_target_lines
 from sparsescope.formats import format_for, replacing
 from sparsescope.formats.bundles import AmbiguousBundleError
-from sparsescope.pipeline import run_pipeline
-from sparsescope.recipe import Recipe, Step, command_line
+from sparsescope.recipe import Recipe, command_line
 from sparsescope.text import printable
 from sparsescope_viewer.state.data import DataRequest
-from sparsescope_viewer.state.document import PROPOSAL, Document
 from sparsescope_viewer.state.loading import Request, stamp_of
-from sparsescope_viewer.state.scene import View
+from sparsescope_viewer.state.session import Session
+from sparsescope_viewer.tradeoff.goal import GoalDialog
 from sparsescope_viewer.widgets.banner import Banner
+from sparsescope_viewer.widgets.basics import tip
 
-if TYPE_CHECKING:
-    from sparsescope.auto import Choice
-
-_MODELS = "Models (*.tflite *.circle *.task *.lite);;All files (*)"
-_FORMATS = {"tflite": "TensorFlow Lite (*.tflite)", "circle": "Circle (*.circle)"}
+_MODELS = "Models (*.tflite *.circle *.task *.litertlm *.lite *.cc *.cpp *.c *.h);;All files (*)"
+_FORMATS = {"tflite": "TensorFlow Lite (*.tflite)", "circle": "Circle (*.circle)", "cc": "C array (*.cc)"}
 _PICTURES = {"png": "PNG picture (*.png)", "svg": "SVG drawing (*.svg)"}
 
 
-def _without_automatic(steps: tuple[Step, ...]) -> list[Step]:
-    from sparsescope.auto import is_automatic
-
-    following = [*(step.transform for step in steps[1:]), None]
-    return [step for step, after in zip(steps, following, strict=False) if not is_automatic(step.transform, after)]
-
-
 class Commands:
-    def __init__(self, window: QWidget, document: Document, banner: Banner) -> None:
-        self._window, self._document, self._banner = window, document, banner
+    def __init__(self, window: QWidget, session: Session, banner: Banner) -> None:
+        self._window, self._session, self._document, self._banner = window, session, session.document, banner
+        self.goal_dialog: GoalDialog | None = None
         self._saves = 0
 
     @property
@@ -116,13 +107,58 @@ class Commands:
         if path := self._ask_to_open("Compare with", _MODELS):
             self._document.compare_with(Request(path))
 
-    def load_inputs(self) -> None:
-        if path := self._ask_to_open("Real inputs", "NumPy arrays (*.npz *.npy)"):
+    def load_data_file(self) -> None:
+        from sparsescope.data.samples import FILE_SUFFIXES
+
+        if path := self._ask_to_open("Data", f"Data (*{' *'.join(FILE_SUFFIXES)});;All files (*)"):
             self._document.use_data(DataRequest(path))
+
+    def load_data_folder(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self._window, "A folder of images", str(self._folder())):
+            self._document.use_data(DataRequest(Path(name)))
+
+    def settle_data(self, request: DataRequest, error: Exception) -> None:
+        """Asks for what the data and the model leave open. Any other fault is reported."""
+        from sparsescope.data.pixel_range import PixelRangeError
+        from sparsescope.data.reading import SignatureError
+
+        if isinstance(error, PixelRangeError):
+            question = "Which values stand for black and white? Choose, or type LOW:HIGH."
+            if answer := self._ask("Pixel range", error.reason, question, error.choices, is_open=True):
+                self._document.use_data(request._replace(input_range=answer))
+        elif isinstance(error, SignatureError) and error.choices:
+            if answer := self._ask("Signature", error.reason, "Which signature is the data for?", error.choices):
+                self._document.use_data(request._replace(signature=answer))
+        else:
+            self._document.failed.emit(error)
+
+    def _ask(self, title: str, reason: str, question: str, choices: Sequence[str], *, is_open: bool = False) -> str:
+        text = tip(textwrap.fill(f"{reason[:1].upper()}{reason[1:]}.", 70) + f"\n{question}")
+        shown = {printable(choice): choice for choice in choices}
+        answer, is_given = QInputDialog.getItem(self._window, title, text, list(shown), editable=is_open)
+        return shown.get(answer, answer) if is_given else ""
+
+    def open_dropped(self, path: Path) -> None:
+        from sparsescope.data.samples import FILE_SUFFIXES
+
+        is_data = path.is_dir() or path.suffix.lower() in FILE_SUFFIXES
+        if self._document.preview is None and is_data:
+            self._banner.say("Open a model first, and then drop its data.", "warning")
+        elif is_data:
+            self._document.use_data(DataRequest(path))
+        elif self._document.preview and path.suffix.lower() == ".json":
+            self.load_recipe(path)
+        else:
+            self.open(Request(path))
+
+    def show_manual(self) -> None:
+        from sparsescope_viewer.shell.manual import Manual
+
+        Manual(self._window).show()
 
     def load_recipe(self, path: Path | None = None) -> None:
         def done(recipe: Recipe) -> None:
-            self._document.pipeline.edit(recipe, "Load recipe", len(recipe.steps) - 1 if recipe.steps else None)
+            self._document.pipeline.replace_recipe(recipe, "Load recipe")
             self._document.pipeline.saved_recipe = recipe
 
         if chosen := path or self._ask_to_open("Load recipe", "Recipes (*.json)"):
@@ -176,13 +212,25 @@ class Commands:
         keep = partial(setattr, document.pipeline, "saved_recipe", recipe)
         self._save("Save recipe", f"{self._stem()}-recipe", {"json": "Recipe (*.json)"}, recipe.save, keep)
 
+    def save_plan(self) -> None:
+        pipeline = self._document.runner()
+
+        def save(path: Path) -> None:
+            from sparsescope.retraining import save_plan
+
+            save_plan(pipeline(), path)
+
+        self._save("Save plan for retraining", f"{self._stem()}-plan", {"npz": "NumPy archive (*.npz)"}, save)
+
     def save_report(self) -> None:
         pipeline, samples, request = self._document.runner(), self._document.data.samples, self._document.request
+        other = self._document.other
+        title = " → ".join(each.name for each in (request, other and other[0]) if each)
 
         def save(path: Path) -> None:
             from sparsescope.report import write_report
 
-            write_report(pipeline(), request.name if request else "", path, samples)
+            write_report(pipeline(), title, path, samples, other[1] if other else None)
 
         self._save("Save report", f"{self._stem()}-report", {"html": "Web page (*.html)"}, save)
 
@@ -230,27 +278,7 @@ class Commands:
         QApplication.clipboard().setText(text)
         self._banner.say(f"Copied: {text}")
 
-    def optimize(self, aim: Literal["size", "speed"]) -> None:
-        """Replaces what an earlier Optimize added. Steps that the user has configured stay."""
-        document = self._document
-        if document.preview is None:
-            return
-        kept = _without_automatic(document.pipeline.recipe.steps)
-        earlier, target, samples = document.preview.result, document.pipeline.recipe.target, document.data.samples
-        passes = Recipe(tuple(kept)).passes
-
-        def work() -> "Choice":
-            from sparsescope.auto import choose
-
-            return choose(run_pipeline(earlier.source, passes, target, earlier=earlier, samples=samples), aim, samples)
-
-        def done(choice: "Choice") -> None:
-            steps = [*kept, *map(Step, choice.passes)]
-            document.pipeline.edit_steps(steps, f"Optimize for {aim}", len(steps) - 1 if steps else None)
-            if document.display.view is View.BEFORE:
-                document.display.set_view(View.AFTER)
-            self._banner.say(
-                f"Optimize for {aim}: {'; '.join(choice.notes[:3])}.", "good" if choice.passes else "warning"
-            )
-
-        document.tasks.start(PROPOSAL, work, done, status=f"Optimizing for {aim}")
+    def ask_for_goal(self) -> None:
+        """The dialog is kept, so that it opens with the last answers."""
+        self.goal_dialog = self.goal_dialog or GoalDialog(self._window, self._session)
+        self.goal_dialog.open()

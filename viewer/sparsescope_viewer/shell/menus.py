@@ -1,22 +1,25 @@
-"""Every action of the window as a row of data, and the menus and toolbar that are made from them."""
+"""Every action of the window as a row of data, and the menus that are made from them."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox, QSizePolicy, QToolBar, QWidget
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QAction, QActionGroup, QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QLineEdit, QMenu, QMessageBox, QWidget
 
 from sparsescope import __version__
-from sparsescope.targets import TARGETS
 from sparsescope.text import printable, shorten
 from sparsescope_resources import EXAMPLES
 from sparsescope_viewer.graph.canvas import ZOOM_STEP
 from sparsescope_viewer.shell import desktop
+from sparsescope_viewer.shell.toolbar import Toolbar
 from sparsescope_viewer.state.loading import Request
+from sparsescope_viewer.state.optimizer import Goal
 from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets import theme
-from sparsescope_viewer.widgets.basics import Segments, button, combo, label, mnemonic_free, tip
+from sparsescope_viewer.widgets.basics import Segments, button, mnemonic_free, tip
+from sparsescope_viewer.widgets.chart import ChartView
 
 if TYPE_CHECKING:
     from sparsescope_viewer.shell.window import MainWindow
@@ -28,13 +31,9 @@ _VIEWS = {
     View.DIFF.value: "What was added, removed and changed (Ctrl+3)",
     View.SPLIT.value: "Before and after, with linked pan and zoom (Ctrl+4)",
 }
-_TARGET_HELP = (
-    "Where the model will run. Passes do what is safe there, and findings say what is wrong there\n"
-    "litert: phones and desktops\nmicro: TFLite Micro\nonert: Samsung ONE, as .circle\nportable: other converters"
-)
 
 
-class Entry(NamedTuple):
+class Action(NamedTuple):
     """`when` says whether it is enabled; by default, while a model is open. `checked` makes it a switch."""
 
     title: str
@@ -49,7 +48,7 @@ def _always() -> bool:
     return True
 
 
-def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
+def _entries(window: "MainWindow") -> dict[str, list[Action | str | None]]:
     """By menu. None is a separator, and a string names a submenu."""
     document, commands, space = window.document, window.commands, window.workspace
     graph, heat = space.graph, space.heat
@@ -60,126 +59,180 @@ def _entries(window: "MainWindow") -> dict[str, list[Entry | str | None]]:
     def zoom(factor: float) -> None:
         (heat.canvas if heat.canvas.hasFocus() else graph.canvas).zoom_by(factor)
 
-    def go(title: str, number: int, panel: QWidget, focus: QWidget) -> Entry:
-        return Entry(title, partial(space.bring_forward, panel, focus), f"Alt+{number}")
+    def go(title: str, number: int, panel: QWidget, focus: QWidget) -> Action:
+        return Action(title, partial(space.bring_forward, panel, focus), f"Alt+{number}")
+
+    def show(title: str, panel: QWidget, key: str) -> Action:
+        return Action(title, partial(space.bring_forward, panel), key)
+
+    def rank_layers() -> None:
+        space.bring_forward(space.layers, space.layers.table)
+        space.layers.flat.setChecked(True)
+
+    def in_graph(act: Callable[[], object]) -> None:
+        space.bring_forward(graph)
+        act()
+
+    def save_chart() -> None:
+        """The one with the keyboard, or else the largest in sight."""
+        charts = [chart for chart in space.findChildren(ChartView) if chart.isVisible() and chart.has_chart]
+        if charts:
+            max(charts, key=lambda chart: (chart.hasFocus(), chart.width() * chart.height())).ask_to_save()
+        else:
+            window.banner.say("No chart is on show. Overview has some.", "warning")
 
     return {
         "&File": [
-            Entry("&Open…", commands.browse, _Key.Open, _always),
+            Action("&Open…", commands.browse, _Key.Open, _always),
             "recent",
             "examples",
-            Entry("&Reload", document.reload, "F5", help="Read the file again, and keep the pipeline"),
-            Entry("Co&mpare with…", commands.compare, "Ctrl+D"),
-            Entry("Close comparison", partial(document.compare_with, None), when=lambda: document.other),
+            Action("&Reload", document.reload, "F5", help="Read the file again, and keep the pipeline"),
+            Action("Co&mpare with…", commands.compare, "Ctrl+D"),
+            Action("Close comparison", partial(document.compare_with, None), when=lambda: document.other),
             None,
-            Entry(
+            Action(
                 "&Export…",
                 commands.export,
                 "Ctrl+E",
                 lambda: document.preview and not commands.is_exporting,
                 help="Check the result in the real runtime, and write it (Ctrl+E)",
             ),
-            Entry("Save re&port…", commands.save_report),
-            Entry("Save &graph…", lambda: commands.save_picture("graph", graph.saver()), "Ctrl+Shift+G"),
-            Entry(
+            Action("Save re&port…", commands.save_report),
+            Action("Save &graph…", lambda: commands.save_picture("graph", graph.saver()), "Ctrl+Shift+G"),
+            Action(
                 "Save &heatmap…",
                 lambda: commands.save_picture("heatmap", heat.canvas.saver()),
                 "Ctrl+Shift+H",
                 lambda: heat.canvas.figures,
             ),
-            Entry("Save &tensor…", commands.save_tensor, when=lambda: heat.canvas.figures),
-            Entry("Save t&able…", commands.save_table),
+            Action("Save chart…", save_chart),
+            Action("Save &tensor…", commands.save_tensor, when=lambda: heat.canvas.figures),
+            Action("Save t&able…", commands.save_table),
+            Action("Save plan for retraining…", commands.save_plan, when=has_steps),
             None,
-            Entry("&Close", commands.close, "Ctrl+W"),
-            Entry("&Quit", window.close, "Ctrl+Q", _always),
+            Action("&Close", commands.close, "Ctrl+W"),
+            Action("&Quit", window.close, "Ctrl+Q", _always),
         ],
         "&Edit": [
-            Entry("&Undo", document.pipeline.history.undo, _Key.Undo, document.pipeline.history.canUndo),
-            Entry("&Redo", document.pipeline.history.redo, _Key.Redo, document.pipeline.history.canRedo),
+            Action("&Undo", document.pipeline.history.undo, _Key.Undo, document.pipeline.history.canUndo),
+            Action("&Redo", document.pipeline.history.redo, _Key.Redo, document.pipeline.history.canRedo),
             None,
-            Entry("&Find", graph.finder.focus, _Key.Find),
-            Entry("Find &next", partial(graph.step_to_match, 1), _Key.FindNext),
-            Entry("Find &previous", partial(graph.step_to_match, -1), _Key.FindPrevious),
+            Action("&Find", partial(in_graph, graph.finder.focus), _Key.Find),
+            Action("Find &next", partial(graph.step_to_match, 1), _Key.FindNext),
+            Action("Find &previous", partial(graph.step_to_match, -1), _Key.FindPrevious),
             None,
-            Entry("&Cancel work", document.tasks.cancel_announced, "Ctrl+.", lambda: document.tasks.status),
+            Action("&Cancel work", document.tasks.cancel_announced, "Ctrl+.", lambda: document.tasks.status),
         ],
         "&View": [
             *(
-                Entry(view.value, partial(document.display.set_view, view), f"Ctrl+{n}")
+                Action(view.value, partial(document.display.set_view, view), f"Ctrl+{n}")
                 for n, view in enumerate(View, 1)
             ),
             None,
-            Entry("Zoom &in", partial(zoom, ZOOM_STEP), _Key.ZoomIn),
-            Entry("Zoom &out", partial(zoom, 1 / ZOOM_STEP), _Key.ZoomOut),
-            Entry("&Fit graph", graph.canvas.fit, "Ctrl+0"),
-            Entry(
+            Action("Zoom &in", partial(zoom, ZOOM_STEP), _Key.ZoomIn),
+            Action("Zoom &out", partial(zoom, 1 / ZOOM_STEP), _Key.ZoomOut),
+            Action("&Fit graph", graph.canvas.fit, "Ctrl+0"),
+            Action(
                 "Across",
                 lambda on: graph.set_vertical(not on),
                 "Ctrl+K",
                 checked=False,
                 help="Lay the graph out from left to right (Ctrl+K)",
             ),
-            Entry(
+            Action(
                 "Unfold",
                 lambda on: graph.set_folded(not on),
                 "Ctrl+U",
                 checked=False,
                 help="Show DENSIFY and DEQUANTIZE of constants as ops of their own (Ctrl+U)",
             ),
-            Entry(
+            Action(
                 "Trace",
                 graph.set_tracing,
                 "Ctrl+T",
                 checked=False,
                 help="Dim all but the selected op's producers and consumers (Ctrl+T)",
             ),
-            Entry("Graph &alone", space.show_graph_alone, "F11", checked=False),
+            Action("Graph &alone", space.show_graph_alone, "F11", checked=False),
             None,
+            "docks",
+            Action("&Reset layout", space.reset_layout),
+            Action(
+                "Measure in the &background",
+                window.set_measuring,
+                checked=window.settings.is_measuring,
+                help="Run the model to time each layer, and to find its errors and dead channels",
+            ),
             "theme",
         ],
         "&Go": [
-            go("&Weights", 1, space.weights, space.weights.table),
+            go("&Layers", 1, space.layers, space.layers.table),
             go("&Findings", 2, space.findings, space.left.tabBar()),
-            go("&Layers", 3, space.layers, space.layers.table),
+            Action("L&ist of layers", rank_layers, "Alt+3"),
             go("&Graph", 4, graph, graph.canvas),
             go("&Heatmap", 5, heat, heat.canvas),
             go("&Properties", 6, space.properties, space.properties.view),
             go("P&asses", 7, space.steps, space.steps.list),
             go("&Records", 8, space.records, space.records.table),
             go("&Check and cost", 9, space.check, space.check.view),
+            None,
+            show("&Overview", space.overview, "Ctrl+5"),
+            show("&Trade-off", space.trade_off, "Ctrl+6"),
+            show("&Data", space.data, "Ctrl+7"),
         ],
         "&Pipeline": [
-            Entry("&Add pass…", space.steps.add.showMenu, "Ctrl+P"),
-            Entry(
+            Action("&Add pass…", window.bar.add.showMenu, "Ctrl+P"),
+            Action(
+                "&Optimize…",
+                commands.ask_for_goal,
+                "Ctrl+Shift+P",
+                help="Find the passes that make it smallest or fastest, within what it may lose (Ctrl+Shift+P)",
+            ),
+            Action(
                 "Optimize for &size",
-                partial(commands.optimize, "size"),
+                partial(window.session.optimizer.start, Goal("size")),
                 "Ctrl+Shift+O",
                 help="Add the lossless passes that make the smallest file for the target",
             ),
-            Entry(
+            Action(
                 "Optimize for spee&d",
-                partial(commands.optimize, "speed"),
+                partial(window.session.optimizer.start, Goal("speed")),
                 help="Add only the lossless passes that measure faster on this machine",
             ),
             None,
-            Entry("Use real &inputs…", commands.load_inputs, "Ctrl+I"),
-            Entry("Use ra&ndom inputs", partial(document.use_data, None), when=lambda: document.data.samples),
+            Action("Data from a f&ile…", commands.load_data_file, "Ctrl+I"),
+            Action("Data from a &folder…", commands.load_data_folder, "Ctrl+Shift+I"),
+            Action("Re&move data", partial(document.use_data, None), when=lambda: document.data.samples),
             None,
-            Entry("&Load recipe…", commands.load_recipe, "Ctrl+L"),
-            Entry("Save &recipe…", commands.save_recipe, _Key.Save, has_steps),
-            Entry("&Copy command line", commands.copy_command, "Ctrl+Shift+C"),
+            Action("&Load recipe…", commands.load_recipe, "Ctrl+L"),
+            Action("Save &recipe…", commands.save_recipe, _Key.Save, has_steps),
+            Action("&Copy command line", commands.copy_command, "Ctrl+Shift+C"),
         ],
         "&Help": [
-            Entry(
+            Action("&Manual", commands.show_manual, "F1", _always),
+            Action(
                 "Add to the applications &menu",
                 lambda: desktop.install(window.document.tasks, window.banner),
                 when=desktop.is_supported,
             ),
-            Entry(
+            Action(
                 "&About", partial(QMessageBox.about, window, "Sparsescope", f"Sparsescope {__version__}"), when=_always
             ),
         ],
     }
+
+
+class ShortcutPasser(QObject):
+    """On X11 a text field takes Ctrl+E and Ctrl+U for editing. This leaves such keys to their actions."""
+
+    def __init__(self, field: QWidget, actions: list[QAction]) -> None:
+        super().__init__(field)
+        self._keys = [action.shortcut() for action in actions]
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if not isinstance(event, QKeyEvent) or event.type() is not QEvent.Type.ShortcutOverride:
+            return False
+        return QKeySequence(event.keyCombination()) in self._keys
 
 
 class Menus:
@@ -191,21 +244,29 @@ class Menus:
         self._conditions: list[tuple[QAction, Callable[[], object]]] = []
         self.recent = QMenu("Open rece&nt", window)
         self.recent.aboutToShow.connect(self._list_recent)
-        submenus = {"recent": self.recent, "examples": self._examples_menu(), "theme": self._theme_menu()}
+        submenus = {
+            "recent": self.recent,
+            "examples": self._examples_menu(),
+            "theme": self._theme_menu(),
+            "docks": self._docks_menu(),
+        }
         for title, entries in _entries(window).items():
             menu = window.menuBar().addMenu(title)
             for entry in entries:
-                if isinstance(entry, Entry):
+                if isinstance(entry, Action):
                     menu.addAction(self._action(entry))
                 elif entry is None:
                     menu.addSeparator()
                 else:
                     menu.addMenu(submenus[entry])
-        self.target = combo(list(TARGETS), _TARGET_HELP)
-        self.target.textActivated.connect(lambda name: window.document.set_target(TARGETS[name]))
         self.views = Segments(_VIEWS)
         self.views.chosen.connect(lambda name: window.document.display.set_view(View(name)))
-        self.toolbar = self._toolbar()
+        window.workspace.centre.setCornerWidget(self.views)
+        self.toolbar = Toolbar(window.document, self.actions, window.workspace.graph.finder)
+        window.addToolBar(self.toolbar)
+        window.workspace.graph.finder.changed.connect(self._show_graph_while_finding)
+        for field in window.workspace.graph.finder.findChildren(QLineEdit):
+            field.installEventFilter(ShortcutPasser(field, [self.actions["Export"], self.actions["Unfold"]]))
         for name in ("Across", "Unfold", "Trace"):
             switch = button("", "")
             switch.setDefaultAction(self.actions[name])
@@ -216,12 +277,12 @@ class Menus:
         for action, condition in self._conditions:
             action.setEnabled(bool(condition()))
         self.toolbar.setVisible(document.preview is not None)
-        self.target.setCurrentText(document.target.name)
         self.views.show_choice(document.display.view.value)
 
-    def _action(self, entry: Entry) -> QAction:
+    def _action(self, entry: Action) -> QAction:
         action = QAction(entry.title, self._window, checkable=entry.checked is not None)
         action.setToolTip(tip(entry.help))
+        action.setChecked(bool(entry.checked))
         if isinstance(entry.key, str):
             action.setShortcut(QKeySequence(entry.key))
         else:
@@ -235,29 +296,18 @@ class Menus:
         self.actions[entry.title.replace("&", "").rstrip("…")] = action
         return action
 
-    def _toolbar(self) -> QToolBar:
-        bar = self._window.addToolBar("Main")
-        bar.setMovable(False)
-        bar.toggleViewAction().setVisible(False)
-        groups: list[list[QAction | QWidget]] = [
-            [self.actions["Open"], self.actions["Export"]],
-            [self.actions["Undo"], self.actions["Redo"]],
-            [label(" Target "), self.target],
-            [self.actions["Optimize for size"], self.actions["Optimize for speed"]],
-            [self.views],
-        ]
-        for group in groups:
-            for item in group:
-                if isinstance(item, QAction):
-                    bar.addAction(item)
-                else:
-                    bar.addWidget(item)
-            bar.addSeparator()
-        spacer = QWidget()
-        spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        bar.addWidget(spacer)
-        bar.addWidget(self._window.workspace.graph.finder)
-        return bar
+    def _show_graph_while_finding(self) -> None:
+        space = self._window.workspace
+        if space.graph.finder.field.text():
+            space.bring_forward(space.graph)
+
+    def _docks_menu(self) -> QMenu:
+        menu, space = QMenu("&Panels", self._window), self._window.workspace
+        for dock in space.docks:
+            self.actions[dock.windowTitle()] = dock.toggleViewAction()
+            menu.addAction(dock.toggleViewAction())
+        space.results.toggleViewAction().setShortcut("Ctrl+J")
+        return menu
 
     def _examples_menu(self) -> QMenu:
         menu = QMenu("Open e&xample", self._window)

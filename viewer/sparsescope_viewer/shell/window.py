@@ -9,24 +9,23 @@ from PySide6.QtWidgets import QMainWindow, QProgressBar, QSizePolicy, QStackedWi
 from sparsescope.errors import SparsescopeError
 from sparsescope.passes import parse_pass
 from sparsescope.text import printable
-from sparsescope_viewer.pipeline.outcome import OutcomeLine
+from sparsescope_viewer.pipeline.bar import PipelineBar
 from sparsescope_viewer.shell.commands import Commands
 from sparsescope_viewer.shell.menus import Menus
 from sparsescope_viewer.shell.settings import Settings
 from sparsescope_viewer.shell.welcome import Welcome
 from sparsescope_viewer.shell.workspace import Workspace
-from sparsescope_viewer.state.assessment import Assessment
-from sparsescope_viewer.state.data import DataRequest
-from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.state.figures import Figures
-from sparsescope_viewer.state.loading import Request, stamp_of
+from sparsescope_viewer.state.loading import stamp_of
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.banner import Banner
-from sparsescope_viewer.widgets.basics import button, column, holding, label, row
+from sparsescope_viewer.widgets.basics import Line, button, column, holding, row, tip
+from sparsescope_viewer.widgets.icons import icon
 
 _PREFERRED_SIZE, _FRAME = QSize(1440, 900), QSize(16, 48)
 # Work shorter than this is not announced, and longer work is reported this often.
 _PROGRESS_MS = 150
+_TONES = {True: "good", False: "warning"}
 
 
 class MainWindow(QMainWindow):
@@ -34,12 +33,12 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.settings = Settings(store)
         theme.apply(self.settings.theme)
-        self.document = Document(self)
-        self.assessment = Assessment(self.document)
-        self.figures = Figures(self.document)
+        self.session = session = Session(self)
+        self.document, self.assessment, self.figures = session.document, session.assessment, session.figures
+        self.figures.set_measuring(self.settings.is_measuring)
         self.banner, self.welcome = Banner(), Welcome(self.settings)
-        self.workspace = Workspace(self.document, self.assessment, self.figures)
-        self.commands = Commands(self, self.document, self.banner)
+        self.workspace, self.bar = Workspace(session, self.settings), PipelineBar(session)
+        self.commands = Commands(self, session, self.banner)
         self.menus = Menus(self)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
@@ -62,22 +61,36 @@ class MainWindow(QMainWindow):
 
     @property
     def is_settled(self) -> bool:
-        return not self.document.tasks.is_busy and not self.assessment.is_pending and not self.figures.is_pending
+        return self.session.is_settled
+
+    def set_measuring(self, is_on: bool) -> None:
+        self.settings.is_measuring = is_on
+        self.figures.set_measuring(is_on)
 
     def set_theme(self, choice: str) -> None:
         self.settings.theme = choice
         theme.apply(choice)
 
     def _build_status_bar(self) -> None:
-        self.outcome = OutcomeLine(self.document, self.assessment)
-        self.outcome.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.activity = label()
+        self.outcome = self.bar.outcome
+        self.bar.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.activity = Line("faint")
+        self.activity.setMaximumWidth(230)
+        self.opener = button("", "")
+        self.opener.setDefaultAction(toggle := self.workspace.results.toggleViewAction())
+        self.opener.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        toggle.setToolTip(tip("The steps, their options, their records and the full check (Ctrl+J)"))
+        toggle.setIconVisibleInMenu(False)
+        toggle.setIcon(icon("up"))
+        toggle.toggled.connect(lambda is_open: toggle.setIcon(icon("down" if is_open else "up")))
         self.cancel = button("Cancel", "Stop the work in progress (Ctrl+.)", self.document.tasks.cancel_announced)
         bar = QProgressBar(maximum=0, textVisible=False)
-        bar.setFixedSize(70, 10)
+        bar.setFixedSize(40, 8)
         self.progress = holding(row(self.activity, bar, self.cancel))
-        self.statusBar().addWidget(self.outcome, 1)
+        self.statusBar().addWidget(self.bar, 1)
         self.statusBar().addPermanentWidget(self.progress)
+        self.statusBar().addPermanentWidget(self.opener)
+        self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setMinimumHeight(self.cancel.sizeHint().height() + 6)
         self.progress.hide()
         self._progress_timer = QTimer(self, interval=_PROGRESS_MS)
@@ -89,7 +102,15 @@ class MainWindow(QMainWindow):
         self.welcome.browse_requested.connect(self.commands.browse)
         document.opened.connect(self._greet)
         document.failed.connect(self._complain)
-        document.data_refused.connect(lambda _, error: self._complain(error))
+        document.data_refused.connect(lambda request, error: self.commands.settle_data(request, error))
+        document.data_given.connect(lambda: workspace.bring_forward(workspace.data))
+        requests, commands = document.requests, self.commands
+        requests.save_picture.connect(lambda what, save: commands.save_picture(what, save))
+        requests.save_tensor.connect(commands.save_tensor)
+        requests.open_data_file.connect(commands.load_data_file)
+        requests.open_data_folder.connect(commands.load_data_folder)
+        requests.optimize.connect(commands.ask_for_goal)
+        self.session.optimizer.finished.connect(lambda text, is_good: self.banner.say(text, _TONES[is_good]))
         document.pipeline.history.indexChanged.connect(self.banner.dismiss_news)
         document.ambiguous.connect(lambda proceed, error: self.commands.choose_member(proceed, error))
         for source in (workspace.heat, workspace.options, workspace.records):
@@ -111,6 +132,8 @@ class MainWindow(QMainWindow):
     def _refresh(self) -> None:
         document = self.document
         self.menus.refresh()
+        for part in (self.bar, self.opener):
+            part.setVisible(document.preview is not None)
         is_starting = document.preview is None and document.is_opening and not self.isVisible()
         if is_starting or document.preview or not document.is_opening:
             self.pages.setCurrentWidget(self.workspace if document.preview or is_starting else self.welcome)
@@ -129,7 +152,7 @@ class MainWindow(QMainWindow):
             self._progress_timer.start()
 
     def _show_progress(self) -> None:
-        self.activity.setText(printable(self.document.tasks.status))
+        self.activity.say(printable(self.document.tasks.status))
         self.progress.show()
 
     def _complain(self, error: Exception) -> None:
@@ -176,8 +199,6 @@ class MainWindow(QMainWindow):
             if QGuiApplication.platformName() != "offscreen" and room.boundedTo(_PREFERRED_SIZE) != _PREFERRED_SIZE:
                 self.resize(room.boundedTo(_PREFERRED_SIZE))
                 self.setWindowState(Qt.WindowState.WindowMaximized)
-        for name, splitter in self.workspace.splitters.items():
-            splitter.restoreState(self.settings.layout_of(name))
 
     def event(self, event: QEvent) -> bool:
         if event.type() is not QEvent.Type.UpdateRequest:
@@ -190,8 +211,7 @@ class MainWindow(QMainWindow):
             event.ignore()
             return
         self.settings.save_layout("window", self.saveGeometry())
-        for name, splitter in self.workspace.splitters.items():
-            self.settings.save_layout(name, splitter.saveState())
+        self.workspace.save_layout()
         self.hide()
         self.document.tasks.shut_down()
 
@@ -204,10 +224,5 @@ class MainWindow(QMainWindow):
         if path is None:
             return
         event.acceptProposedAction()
-        suffix = path.suffix.lower() if self.document.preview else ""
-        if suffix in (".npz", ".npy"):
-            self.document.use_data(DataRequest(path))
-        elif suffix == ".json":
-            self.commands.load_recipe(path)
-        else:  # later, so that the file manager is not kept waiting by a question
-            QTimer.singleShot(0, self, lambda: self.commands.open(Request(path)))
+        # Later, so that the file manager is not kept waiting by a question.
+        QTimer.singleShot(0, self, lambda: self.commands.open_dropped(path))

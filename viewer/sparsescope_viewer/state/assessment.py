@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from sparsescope.pipeline import Result
 from sparsescope_viewer.state.document import Document
 
 if TYPE_CHECKING:
+    from sparsescope.budgets import Fit
     from sparsescope.findings import Finding
     from sparsescope.runtime.checks import Verification
     from sparsescope.runtime.measurement import Cost
@@ -26,6 +28,7 @@ class Assessment(QObject):
         self.savings: dict[int, int] = {}
         self.verification: Verification | None = None
         self.cost: Cost | None = None
+        self.fit: Fit | None = None
         # Why there is no verification, once it is clear that none will come.
         self.problem = ""
         self._inspected: tuple[object, ...] = ()
@@ -38,6 +41,8 @@ class Assessment(QObject):
         document.display.view_changed.connect(self._inspect)
         for signal in (document.pipeline.changed, document.preview_changed, document.data.changed):
             signal.connect(self._schedule_check)
+        for signal in (document.preview_changed, document.pipeline.room_changed):
+            signal.connect(self._judge_fit)
         document.tasks.cancelled.connect(self._note_cancelled)
 
     @property
@@ -84,9 +89,27 @@ class Assessment(QObject):
             self._document.display.suggest_tensor(max(self.savings, key=self.savings.__getitem__))
         self.findings_changed.emit()
 
+    def _judge_fit(self) -> None:
+        document, room = self._document, self._document.pipeline.room
+        document.tasks.cancel("fit")
+        if self.fit:
+            self._show_fit(None)
+        if room and document.preview and not document.preview.error and document.is_preview_current:
+            result = document.preview.result
+            if document.other:
+                result = Result(document.other[1], result.target, document.other[1].format, ())
+            document.tasks.start("fit", lambda: room.verdict(result.never_larger()), self._show_fit)
+
+    def _show_fit(self, fit: "Fit | None") -> None:
+        self.fit = fit
+        self.check_changed.emit()
+
     def _schedule_check(self) -> None:
-        document = self._document
-        subject = (document.preview, document.other, document.data.samples) if self.has_something_to_check else ()
+        document, loaded = self._document, self._document.data.loaded
+        # A model without passes is still run for its accuracy.
+        is_plain = document.is_preview_current and not document.pipeline.recipe.passes
+        is_wanted = self.has_something_to_check or (is_plain and loaded and loaded.summary.classes)
+        subject = (document.preview, document.other, document.data.samples) if is_wanted else ()
         if len(subject) == len(self._checked) and all(a is b for a, b in zip(subject, self._checked, strict=True)):
             return
         self._checked = subject
@@ -103,20 +126,29 @@ class Assessment(QObject):
             return
         result, other, samples = document.preview.result, document.other, document.data.samples
 
+        has_result = self.has_something_to_check
+
         def check() -> "Verification":
             from sparsescope.runtime.comparison import compare
             from sparsescope.runtime.verification import verify
 
-            return compare(result.source, other[1], samples) if other else verify(result, samples)
+            if other or not has_result:
+                return compare(result.source, other[1] if other else result.source, samples)
+            return verify(result, samples)
 
         def measure() -> "Cost":
-            from sparsescope.runtime.measurement import measure
+            from sparsescope.runtime.comparison import comparing_bench
+            from sparsescope.runtime.measurement import measure, measure_pair
+            from sparsescope.runtime.subjects import Subject
 
-            return measure(result, samples)
+            if other is None:
+                return measure(result, samples)
+            bench = comparing_bench(result.source, other[1], samples)
+            return measure_pair(bench, Subject(result.source), Subject(other[1]), result.target)
 
         def checked(verification: "Verification") -> None:
             self.verification = verification
-            if not other and not verification.failures:
+            if other or (has_result and not verification.failures):
                 document.tasks.start("check", measure, measured, failed=self._give_up, status="Measuring")
             self.check_changed.emit()
 

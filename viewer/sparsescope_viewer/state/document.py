@@ -12,14 +12,16 @@ from sparsescope.formats import read
 from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.model import Model
 from sparsescope.model.graph import FileFormat
-from sparsescope.pipeline import Result, destination, run_pipeline
+from sparsescope.passes import Pass
+from sparsescope.pipeline import Result, Stage, destination, run_pipeline
 from sparsescope.recipe import Recipe
 from sparsescope.targets import LITERT, Target
 from sparsescope_viewer.state import loading
 from sparsescope_viewer.state.data import Data, DataRequest, Loaded
 from sparsescope_viewer.state.display import Display
 from sparsescope_viewer.state.loading import Opened, Preview, Request
-from sparsescope_viewer.state.pipeline import Pipeline
+from sparsescope_viewer.state.pipeline import Pipeline, with_fix
+from sparsescope_viewer.state.requests import Requests
 from sparsescope_viewer.state.scene import Scene, Selection, View
 from sparsescope_viewer.state.tasks import Tasks
 
@@ -38,10 +40,17 @@ class Document(QObject):
     ambiguous = Signal(object, Exception)
     # The data that was asked for, and why it could not be loaded.
     data_refused = Signal(object, Exception)
+    # The user gave new data, as against the same being read again.
+    data_given = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.tasks, self.pipeline, self.display, self.data = Tasks(self), Pipeline(self), Display(self), Data(self)
+        self.requests = Requests(self)
+        # The last that the user chose. The next model gets it too, if it is of that target's format.
+        self._usual_target: Target | None = None
+        # Stages that were run elsewhere, which the next preview need not run again.
+        self._known_stages: tuple[Stage, ...] = ()
         self.request: Request | None = None
         self.stamp: tuple[int, int] | None = None
         self.preview: Preview | None = None
@@ -66,9 +75,20 @@ class Document(QObject):
         return self.destination[0]
 
     def set_target(self, target: Target) -> None:
+        self._usual_target = target
         if target is not self.target:
             pipeline = self.pipeline
             pipeline.edit(replace(pipeline.recipe, target=target), f"Target {target.name}", pipeline.step)
+
+    def adopt_recipe(self, recipe: Recipe, title: str, result: Result | None = None) -> None:
+        """An edit whose outcome is shown at once. `result` is that outcome, if it is at hand."""
+        self._known_stages = result.stages if result and result.target is self.target else ()
+        self.pipeline.replace_recipe(recipe, title)
+        self._known_stages = ()
+        self.display.show_result()
+
+    def add_fix(self, fix: Pass) -> None:
+        self.adopt_recipe(with_fix(self.pipeline.recipe, fix), f"Add {fix.name}")
 
     # Files
 
@@ -80,7 +100,7 @@ class Document(QObject):
         """If this fails, the open model stays as it is."""
         self.tasks.start(
             "open",
-            lambda: loading.open_model(request),
+            partial(loading.open_model, request, None if is_reload else self._usual_target),
             lambda opened: self._adopt(opened, is_reload),
             failed=partial(self._fail_to_open, request, partial(self.open, is_reload=is_reload)),
             status=f"Opening {request.path.name}",
@@ -169,6 +189,8 @@ class Document(QObject):
             self.tasks.cancel(PROPOSAL)
             self._refresh()
             self.data.changed.emit()
+            if loaded:
+                self.data_given.emit()
 
         def failed(error: Exception) -> None:
             self.data_refused.emit(request, error) if isinstance(error, InputError) else self.failed.emit(error)
@@ -202,9 +224,10 @@ class Document(QObject):
         is_current = self.is_preview_current and not earlier.error and made == (recipe.passes, *self.destination)
         is_current &= all(s.samples is samples for s in earlier.result.stages if s.step.uses_data)
         self.is_preview_current = is_current
+        known = replace(earlier.result, stages=(*earlier.result.stages, *self._known_stages))
 
         def work() -> tuple[Preview, Scene]:
-            preview = earlier if is_current else loading.make_preview(before.model, recipe, samples, earlier.result)
+            preview = earlier if is_current else loading.make_preview(before.model, recipe, samples, known)
             return preview, Scene.of(before, other[1] if other else loading.model_at(preview.result, stage))
 
         self.tasks.start("preview", work, self._show_preview, status="Previewing", is_urgent=True)

@@ -1,6 +1,6 @@
 """Per-op figures of the models on show, as they arrive: counted ones at once, measured ones later."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from sparsescope.model import Model
 from sparsescope.pipeline import Result
 from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.state.metrics import ModelFigures
+from sparsescope_viewer.state.metrics import SENSITIVITY, ModelFigures
 
 if TYPE_CHECKING:
     from sparsescope.data.samples import Samples
@@ -88,18 +88,21 @@ class Figures(QObject):
         self.is_measuring = True
         self._is_cancelled = False
         self._studies: dict[Model, _Study] = {}
+        self._sensitivity: Mapping[int, float] = {}
         self._running: tuple[_Study, _Job] | None = None
         self._delay = QTimer(self, singleShot=True, interval=_MEASURE_DELAY_MS)
         self._delay.timeout.connect(self._advance)
         display = document.display
         for signal in (document.drawn, display.scene_changed, display.view_changed, document.data.changed):
             signal.connect(self._follow)
+        document.data.changed.connect(lambda: self.set_sensitivity({}))
         document.pipeline.edited.connect(self._stop)
         document.tasks.cancelled.connect(self._note_cancelled)
 
     def of(self, model: Model) -> ModelFigures:
         """For the model of either side of the scene."""
-        return self._studies[model].figures if model in self._studies else ModelFigures()
+        figures = self._studies[model].figures if model in self._studies else ModelFigures()
+        return figures.with_values(SENSITIVITY, self._sensitivity.items())
 
     @property
     def shown(self) -> ModelFigures:
@@ -122,6 +125,11 @@ class Figures(QObject):
         self.is_measuring, self._is_cancelled = is_measuring, False
         self._stop()
         self._advance()
+
+    def set_sensitivity(self, shares: Mapping[int, float]) -> None:
+        """By op id, which passes keep, so it holds for every model of the pipeline."""
+        self._sensitivity = shares
+        self.changed.emit()
 
     def _subject(self, model: Model) -> _Subject:
         document = self._document

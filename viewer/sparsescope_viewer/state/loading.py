@@ -10,7 +10,7 @@ from sparsescope.formats import read
 from sparsescope.model import Model
 from sparsescope.pipeline import Result, run_pipeline
 from sparsescope.recipe import Recipe
-from sparsescope.targets import target_named
+from sparsescope.targets import Target, target_named
 from sparsescope_resources import Example
 from sparsescope_viewer.state.data import DataRequest, Loaded
 from sparsescope_viewer.state.scene import Scene, Selection, Side
@@ -84,9 +84,11 @@ def model_at(result: Result, stage: int | None) -> Model:
     return result.stages[:stage][-1].model if result.stages[:stage] else result.source
 
 
-def open_model(request: Request) -> Opened:
+def open_model(request: Request, usual_target: Target | None = None) -> Opened:
     stamp = stamp_of(request.path)
     source = Side.of(read(request.path, request.member))
+    if request.recipe.target is None and usual_target and usual_target.format == source.model.format:
+        request = request._replace(recipe=Recipe(request.recipe.steps, usual_target))
     data, data_error = None, None
     try:
         data = request.data.load(source.model) if request.data else None

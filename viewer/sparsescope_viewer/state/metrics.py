@@ -27,19 +27,25 @@ def _error(share: float) -> str:
     return "<0.01%" if 0 < share < 1e-4 else f"{share * 100:.3g}%" if share < 9.995 else ">999%"
 
 
+def _time(seconds: float) -> str:
+    return "<1 µs" if seconds < 1e-6 else duration(seconds)
+
+
 def _yes_or_no(share: float) -> str:
     return "yes" if share == 1 else percent(share) if share else "no"
 
 
 BYTES = Metric("Size", "Stored bytes of its weights. A shared weight counts for its first reader", size)
 MACS = Metric("Multiply-adds", "For one run", amount)
-TIME = Metric("Time", "On one thread of this machine, in the target's runtime", duration)
+TIME = Metric("Time", "On one thread of this machine, in the target's runtime", _time)
 XNNPACK = Metric("XNNPACK", "Whether LiteRT's fast kernels take it; for a module, the share of ops", _yes_or_no, _mean)
 LIVE = Metric("Live memory", "Bytes of activations that must exist while it runs; for a module, the most", size, max)
 ERROR = Metric("Output error", "How far its output is from the source's; for a module, the most", _error, max)
 OWN_ERROR = Metric("Own error", "The error that it adds by itself; for a module, the most", _error, max)
 DEAD = Metric("Dead channels", "Output channels that kept one value on all of your data", "{:,.0f}".format)
-SENSITIVITY = Metric("Sensitivity", "How far the outputs move if it alone is pruned by half", "{:.2g}".format, max)
+SENSITIVITY = Metric(
+    "Sensitivity", "Its share of the harm that pruning or quantizing does, as Optimize found on your data", percent
+)
 METRICS = (BYTES, MACS, TIME, XNNPACK, LIVE, ERROR, OWN_ERROR, DEAD, SENSITIVITY)
 
 

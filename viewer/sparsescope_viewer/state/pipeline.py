@@ -2,13 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from sparsescope.passes import Pass
+from sparsescope.passes import Pass, Quantize, Shuffle, SparseEncode, TrimChannels
 from sparsescope.recipe import Recipe, Step
-from sparsescope.targets import default_target
+from sparsescope.targets import Target, default_target
+
+if TYPE_CHECKING:
+    from sparsescope.budgets import Room
+
+
+def with_fix(recipe: Recipe, fix: Pass) -> Recipe:
+    """Only plain weights can be trimmed or quantized, so those passes go before any that repacks them."""
+    steps = list(recipe.steps)
+    repacking = [n for n, step in enumerate(steps) if isinstance(step.transform, SparseEncode | Shuffle)]
+    steps.insert(repacking[0] if repacking and isinstance(fix, TrimChannels | Quantize) else len(steps), Step(fix))
+    return Recipe(tuple(steps), _target_with(recipe, fix))
+
+
+def _target_with(recipe: Recipe, transform: Pass) -> Target | None:
+    return default_target(transform.needs_format) if transform.needs_format else recipe.target
 
 
 class Pipeline(QObject):
@@ -16,6 +32,7 @@ class Pipeline(QObject):
     edited = Signal()
     changed = Signal()
     step_changed = Signal()
+    room_changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -23,6 +40,8 @@ class Pipeline(QObject):
         self.recipe = self.saved_recipe = Recipe()
         # The step whose options and result are on show.
         self.step: int | None = None
+        # The device's limits on flash and RAM. They are kept from one model to the next.
+        self.room: Room | None = None
 
     @property
     def has_unsaved_work(self) -> bool:
@@ -57,11 +76,13 @@ class Pipeline(QObject):
     def edit_steps(self, steps: Sequence[Step], title: str, step: int | None, merge_key: object = None) -> None:
         self.edit(replace(self.recipe, steps=tuple(steps)), title, step, merge_key)
 
-    def add_pass(self, transform: Pass, position: int | None = None) -> None:
-        steps = list(self.recipe.steps)
-        steps.insert(len(steps) if position is None else position, Step(transform))
-        target = default_target(transform.needs_format) if transform.needs_format else self.recipe.target
-        self.replace_recipe(Recipe(tuple(steps), target), f"Add {transform.name}")
+    def add_pass(self, transform: Pass) -> None:
+        steps = (*self.recipe.steps, Step(transform))
+        self.replace_recipe(Recipe(steps, _target_with(self.recipe, transform)), f"Add {transform.name}")
+
+    def set_room(self, room: "Room | None") -> None:
+        self.room = room
+        self.room_changed.emit()
 
     def change_pass(self, step: int, transform: Pass, merge_key: object = None) -> None:
         steps = list(self.recipe.steps)

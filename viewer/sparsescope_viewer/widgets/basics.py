@@ -159,5 +159,9 @@ class Segments(QWidget):
     def _announce(self, pressed: QToolButton) -> None:
         self.chosen.emit(pressed.text())
 
+    @property
+    def choice(self) -> str:
+        return next(text for text, each in self.buttons.items() if each.isChecked())
+
     def show_choice(self, text: str) -> None:
         self.buttons[text].setChecked(True)

@@ -1,103 +1,193 @@
-"""Small bar and line charts."""
+"""Shows one of the library's charts. It is drawn on a worker, so matplotlib never holds up the window."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QHelpEvent,
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QShowEvent,
+)
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolTip, QWidget
 
+from sparsescope.formats import replacing
+from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.widgets import theme
+from sparsescope_viewer.widgets.basics import tip
+from sparsescope_viewer.widgets.pictures import to_image
 
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+if TYPE_CHECKING:
+    from sparsescope.charts.canvas import Chart, Spot
 
-
-class Series(NamedTuple):
-    title: str
-    xs: Sequence[float]
-    ys: Sequence[float]
-    word_x: Callable[[float], str]
-    word_y: Callable[[float], str]
-    is_bars: bool = False
+# It imports the chart's module, which must happen on the worker.
+ChartMaker = Callable[[], "Chart"]
+_REACH, _RING = 24, 8
 
 
-class Chart(QWidget):
-    """The y axis starts at zero. A click, or an arrow key, chooses one of the xs."""
+def _colours() -> list[str]:
+    """In the order of the fields of `Ink`."""
+    now = theme.current()
+    return [colour.name() for colour in (now.base, now.text, now.faint, now.line, now.accent, now.good, now.bad)]
 
-    chosen = Signal(float)
 
-    def __init__(self, *, is_choosable: bool = False) -> None:
+def area_of(spot: "Spot") -> QRectF:
+    return QRectF(QPointF(spot.left, spot.top), QPointF(spot.right, spot.bottom))
+
+
+class ChartView(QWidget):
+    """`name` goes into the name of its file. A click or an arrow key chooses a spot, by its key."""
+
+    chosen = Signal(object)
+
+    def __init__(self, document: Document, name: str) -> None:
         super().__init__()
-        self.series: Series | None = None
-        self.marker: float | None = None
+        self._document, self.name = document, name
+        self._make: ChartMaker | None = None
+        self._image: QImage | None = None
+        self.spots: list[Spot] = []
+        self._marks: tuple[Hashable, ...] = ()
         self.message = ""
+        self.setAccessibleName(name)
         self.setMinimumSize(140, 80)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus if is_choosable else Qt.FocusPolicy.NoFocus)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
-    def show_series(self, series: Series | None, message: str = "") -> None:
-        self.series, self.message = series if series and len(series.xs) > 1 else None, message
-        self.setAccessibleName(series.title if series else message)
+    @property
+    def has_chart(self) -> bool:
+        return self._make is not None
+
+    def show_chart(self, make: ChartMaker) -> None:
+        """The last picture stays until this one is drawn."""
+        self._make, self.message = make, "Drawing…"
+        self._draw()
+
+    def say(self, message: object) -> None:
+        self._document.tasks.cancel(self._channel)
+        self._make, self._image, self.spots, self.message = None, None, [], str(message)
         self.update()
 
-    def _plot(self) -> QRectF:
-        return QRectF(self.rect()).adjusted(58, 22, -24, -20)
+    @property
+    def marked(self) -> Hashable:
+        drawn = {spot.key for spot in self.spots}
+        return next((key for key in self._marks if key in drawn), None)
 
-    def point(self, x: float, y: float) -> QPointF:
-        assert self.series is not None
-        plot, xs = self._plot(), self.series.xs
-        across, up = (x - xs[0]) / ((xs[-1] - xs[0]) or 1), y / (max(self.series.ys) or 1)
-        return QPointF(plot.left() + across * plot.width(), plot.bottom() - up * plot.height())
+    def mark(self, *keys: Hashable) -> None:
+        """Outlines the first of these that the chart has."""
+        self._marks = keys
+        self.update()
+
+    def ask_to_save(self) -> None:
+        make, colours, width, height = self._make, _colours(), self.width(), self.height()
+
+        def save(path: Path) -> None:
+            from sparsescope.charts.canvas import Ink, encoded
+
+            assert make is not None
+            content = encoded(make(), width, height, Ink(*colours), "svg" if path.suffix.lower() == ".svg" else "png")
+            with replacing(path) as draft:
+                draft.write_bytes(content)
+
+        self._document.requests.save_picture.emit(self.name, save)
+
+    @property
+    def _channel(self) -> str:
+        return f"chart {self.name}"
+
+    def _draw(self) -> None:
+        make, colours, width, height, scale = (
+            self._make,
+            _colours(),
+            self.width(),
+            self.height(),
+            self.devicePixelRatioF(),
+        )
+        if make is None or not self.isVisible():
+            return
+
+        def work() -> "tuple[QImage, list[Spot]]":
+            from sparsescope.charts.canvas import Ink, render
+
+            picture = render(make(), width, height, Ink(*colours), scale)
+            return to_image(picture.pixels), picture.spots
+
+        def done(made: "tuple[QImage, list[Spot]]") -> None:
+            self._image, self.spots = made
+            self._image.setDevicePixelRatio(scale)
+            self.update()
+
+        self._document.tasks.start(self._channel, work, done, failed=self.say)
+        self.update()
+
+    def _spot_at(self, point: QPointF) -> "Spot | None":
+        """The innermost that holds the point, or else the nearest within reach."""
+
+        def distance(spot: "Spot") -> float:
+            x, y = point.x(), point.y()
+            return math.hypot(max(spot.left - x, 0, x - spot.right), max(spot.top - y, 0, y - spot.bottom))
+
+        nearest = min(reversed(self.spots), key=distance, default=None)
+        return nearest if nearest and distance(nearest) <= _REACH else None
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        colours, series, plot = theme.current(), self.series, self._plot()
+        colours = theme.current()
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), colours.base)
-            painter.setPen(colours.faint)
-            if series is None:
-                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.message)
+            if self._image is None:
+                painter.setPen(colours.faint)
+                room = self.rect().adjusted(16, 0, -16, 0)
+                painter.drawText(room, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.message)
                 return
-            painter.setFont(theme.font(10))
-            for share in (0, 0.5, 1):
-                x, y = series.xs[0] + share * (series.xs[-1] - series.xs[0]), share * max(series.ys)
-                at = self.point(x, y)
-                painter.fillRect(QRectF(plot.left(), at.y(), plot.width(), 1), colours.line)
-                painter.drawText(QRectF(0, at.y() - 7, plot.left() - 6, 14), _RIGHT, series.word_y(y))
-                painter.drawText(
-                    QRectF(at.x() - 40, plot.bottom() + 4, 80, 14), Qt.AlignmentFlag.AlignCenter, series.word_x(x)
-                )
-            painter.setFont(theme.font(11, bold=True))
-            painter.setPen(colours.text)
-            painter.drawText(QRectF(6, 2, self.width() - 8, 15), 0, series.title)
-            self._paint_data(painter, series, plot)
+            painter.drawImage(0, 0, self._image)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(colours.accent if self.hasFocus() else colours.text, 2))
+            marked = self.marked
+            for area in (area_of(spot) for spot in self.spots if spot.key == marked):
+                if area.isNull():
+                    painter.drawEllipse(area.center(), _RING, _RING)
+                else:
+                    painter.drawRect(area)
 
-    def _paint_data(self, painter: QPainter, series: Series, plot: QRectF) -> None:
-        colours = theme.current()
-        points = [self.point(x, y) for x, y in zip(series.xs, series.ys, strict=True)]
-        if series.is_bars:
-            width = plot.width() / len(points) * 0.85
-            for point in points:
-                painter.fillRect(
-                    QRectF(point.x() - width / 2, point.y(), width, plot.bottom() - point.y()), colours.accent
-                )
-            return
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        if self.marker is not None:
-            x = min(plot.right(), self.point(self.marker, 0).x())
-            painter.fillRect(QRectF(x - 1, plot.top(), 3 if self.hasFocus() else 2, plot.height()), theme.ZEROS)
-        painter.setPen(QPen(colours.accent, 1.8))
-        painter.drawPolyline(points)
-        painter.setBrush(colours.base)
-        for point in points:
-            painter.drawEllipse(point, 2.5, 2.5)
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            spot = self._spot_at(QPointF(event.pos()))
+            QToolTip.showText(event.globalPos(), tip(spot.tip) if spot else "", self)
+            return True
+        if event.type() in (QEvent.Type.PaletteChange, QEvent.Type.DevicePixelRatioChange):
+            self._draw()
+        return super().event(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._draw()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.series:
-            self.chosen.emit(min(self.series.xs, key=lambda x: abs(self.point(x, 0).x() - event.position().x())))
+        if event.button() is Qt.MouseButton.LeftButton and (spot := self._spot_at(event.position())):
+            self.chosen.emit(spot.key)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if self.series is None or self.marker is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+        keys = list(dict.fromkeys(spot.key for spot in self.spots))
+        if not keys or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
             super().keyPressEvent(event)
-        elif event.key() == Qt.Key.Key_Left:
-            self.chosen.emit(max((x for x in self.series.xs if x < self.marker), default=self.marker))
-        else:
-            self.chosen.emit(min((x for x in self.series.xs if x > self.marker), default=self.marker))
+            return
+        step = 1 if event.key() == Qt.Key.Key_Right else -1
+        place = keys.index(self.marked) + step if self.marked in keys else 0
+        self.chosen.emit(keys[max(0, min(place, len(keys) - 1))])
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if self.has_chart:
+            menu = QMenu(self)
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu.addAction("Save chart…", self.ask_to_save)
+            menu.popup(event.globalPos())

@@ -18,6 +18,9 @@ class LazyPanel(QWidget):
     def forget(self) -> None:
         """Lets go of what was on show, which may be all that keeps a closed model in memory."""
 
+    def outdate_if_hidden(self) -> None:
+        self._is_stale |= not self.isVisible()
+
     def _outdate(self) -> None:
         self._is_stale = not self.isVisible()
         if self._is_stale:

@@ -2,10 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from PySide6.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelectionModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QPoint,
+    QPointF,
+    QSignalBlocker,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QApplication,
@@ -23,6 +33,15 @@ Row = TypeVar("Row")
 Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
+INDENT = 12
+_NARROWEST_SHARED, _MOST_MEASURED_ROWS = 130, 100
+
+
+class Branch(NamedTuple):
+    """A row's place in a tree. `is_open` is None if it holds nothing."""
+
+    depth: int
+    is_open: bool | None
 
 
 @dataclass(frozen=True)
@@ -35,11 +54,12 @@ class Column(Generic[Row]):
     key: Callable[[Row], Any] | None = None
     help: str = ""
     tooltip: Callable[[Row], str] | None = None
-    bar: Callable[[Row], float] | None = None
+    bar: Callable[[Row], float | None] | None = None
     fill: Callable[[Row], QColor | None] | None = None
     tick: Callable[[Row], bool | None] | None = None
     is_number: bool = False
     is_path: bool = False
+    branch: Callable[[Row], Branch] | None = None
 
 
 class RowsModel(QAbstractTableModel, Generic[Row]):
@@ -57,6 +77,10 @@ class RowsModel(QAbstractTableModel, Generic[Row]):
         return 0 if parent.isValid() else len(self.columns)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        if section >= len(self.columns):
+            return None
+        if role == _Role.InitialSortOrderRole:
+            return Qt.SortOrder.DescendingOrder.value if self.columns[section].is_number else None
         if orientation is Qt.Orientation.Horizontal and role == _Role.DisplayRole:
             return self.columns[section].title
         if orientation is Qt.Orientation.Horizontal and role == _Role.ToolTipRole:
@@ -93,15 +117,13 @@ _ANSWERS: dict[int, Callable[[Column[Any], Any], Any]] = {
 }
 
 
-def _fitted_path(text: str, metrics: QFontMetrics, width: int) -> str:
-    """A name too long for its cell loses its last parts first, since its numbered part tells it from others."""
-    kept = text
-    while len(kept) < 1000 and metrics.horizontalAdvance(text) > width:
-        kept = kept.rpartition("/")[0]
-        if not any(char.isdigit() for char in kept):
-            break
-        text = f"{kept}/…"
-    return text
+def _paint_arrow(painter: QPainter, centre: QPointF, is_open: bool) -> None:
+    offsets = [(-3.5, -1.5), (0, 2), (3.5, -1.5)] if is_open else [(-1.5, -3.5), (2, 0), (-1.5, 3.5)]
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(painter.pen().color(), 1.4))
+    painter.drawPolyline([centre + QPointF(*offset) for offset in offsets])
+    painter.restore()
 
 
 class _CellDelegate(QStyledItemDelegate):
@@ -119,15 +141,19 @@ class _CellDelegate(QStyledItemDelegate):
         if fill:
             painter.fillRect(cell, fill)
         area, text = cell.adjusted(3, 0, -3, 0), column.text(row)
-        text = _fitted_path(text, metrics, area.width()) if column.is_path else text
         shortening = Qt.TextElideMode.ElideMiddle if column.is_path else Qt.TextElideMode.ElideRight
         painter.setPen(theme.ink_on(fill) if fill else colours.text)
+        if column.branch:
+            depth, is_open = column.branch(row)
+            area.setLeft(area.left() + (depth + 1) * INDENT + 2)
+            if is_open is not None:
+                _paint_arrow(painter, QPointF(area.left() - 8, cell.center().y() + 1), is_open)
         painter.drawText(
             area, _RIGHT if column.is_number else _LEFT, metrics.elidedText(text, shortening, area.width())
         )
-        if column.bar:
+        if column.bar and (share := column.bar(row)) is not None:
             painter.fillRect(area.left(), cell.bottom() - 3, area.width(), 3, colours.line)
-            painter.fillRect(area.left(), cell.bottom() - 3, round(area.width() * column.bar(row)), 3, theme.ZEROS)
+            painter.fillRect(area.left(), cell.bottom() - 3, round(area.width() * share), 3, theme.ZEROS)
 
 
 class Table(QTableView, Generic[Row]):
@@ -136,9 +162,11 @@ class Table(QTableView, Generic[Row]):
 
     def __init__(self, columns: Sequence[Column[Row]], name: str, when_empty: str) -> None:
         super().__init__()
-        self._when_empty = when_empty
-        self.source = RowsModel(columns)
+        self.when_empty = when_empty
+        self.source = RowsModel[Row](())
+        self._delegate = _CellDelegate(self)
         self._given: Sequence[Row] = ()
+        self._sorted_by: str | None = None
         self._is_marked: Callable[[Row], bool] = lambda row: False
         self.setModel(self.source)
         self.setAccessibleName(name)
@@ -156,42 +184,95 @@ class Table(QTableView, Generic[Row]):
         header.setMinimumSectionSize(20)
         header.setSortIndicatorShown(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        header.sortIndicatorChanged.connect(self._arrange)
-        for number, column in enumerate(columns):
-            if column.width:
-                header.resizeSection(number, column.width * self.fontMetrics().horizontalAdvance("0") + 4)
-            else:
-                header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
-            if not column.tick:
-                self.setItemDelegateForColumn(number, _CellDelegate(self))
+        header.setSortIndicatorClearable(True)
+        header.sortIndicatorChanged.connect(self._sort)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.pressed.connect(self._announce)
+        self.set_columns(columns)
+
+    def set_columns(self, columns: Sequence[Column[Row]]) -> None:
+        """The rows stay sorted by the column of the same title."""
+        titles = [column.title for column in columns]
+        if titles == [column.title for column in self.source.columns]:
+            self.source.columns = columns
+            self.viewport().update()
+            if self._sorted_by in titles:
+                self.arrange()
+            return
+        self.source.beginResetModel()
+        self.source.columns = columns
+        self.source.endResetModel()
+        header = self.horizontalHeader()
+        for number, column in enumerate(columns):
+            header.resizeSection(number, column.width * self.fontMetrics().horizontalAdvance("0") + 6)
+            if not column.tick:
+                self.setItemDelegateForColumn(number, self._delegate)
+        with QSignalBlocker(header):
+            place = titles.index(self._sorted_by) if self._sorted_by in titles else -1
+            header.setSortIndicator(place, header.sortIndicatorOrder())
+        self.arrange()
 
     def set_rows(self, rows: Sequence[Row]) -> None:
         self._given = rows
-        self._arrange()
+        self.arrange()
+
+    def row_at(self, point: QPoint) -> Row | None:
+        index = self.indexAt(point)
+        return self.source.rows[index.row()] if index.isValid() else None
+
+    def _share_width(self) -> None:
+        widths = [self.columnWidth(n) for n, column in enumerate(self.source.columns) if column.width]
+        for number in (n for n, column in enumerate(self.source.columns) if not column.width):
+            self.setColumnWidth(number, max(self._narrowest(number), self.viewport().width() - sum(widths)))
+
+    def _narrowest(self, number: int) -> int:
+        """A short table may give up the room that none of its texts needs."""
+        column, rows = self.source.columns[number], self.source.rows
+        if not 0 < len(rows) <= _MOST_MEASURED_ROWS:
+            return _NARROWEST_SHARED
+        needs = (
+            self.fontMetrics().horizontalAdvance(column.text(row)) + (self.branch(row).depth + 2) * INDENT
+            for row in rows
+        )
+        return min(_NARROWEST_SHARED, max(needs))
+
+    def branch(self, row: Row) -> Branch:
+        return Branch(0, None)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_width()
 
     def mark(self, is_marked: Callable[[Row], bool], *, scroll: bool = True) -> None:
         """Selects the first row that passes, now and whenever the rows change, without announcing it."""
         self._is_marked, rows, current = is_marked, self.source.rows, self.currentIndex()
-        if current.isValid() and is_marked(rows[current.row()]):
-            return
-        found = next((number for number, row in enumerate(rows) if is_marked(row)), -1)
+        if not current.isValid() or not is_marked(rows[current.row()]):
+            current = self.source.index(next((number for number, row in enumerate(rows) if is_marked(row)), -1), 0)
+        found = current.row()
         flags = QItemSelectionModel.SelectionFlag.ClearAndSelect | QItemSelectionModel.SelectionFlag.Rows
-        self.setAutoScroll(scroll)
-        self.selectionModel().setCurrentIndex(self.source.index(found, 0), flags)
+        self.setAutoScroll(False)
+        self.selectionModel().setCurrentIndex(current, flags)
         self.setAutoScroll(True)
+        if scroll and found >= 0 and not 0 <= self.rowViewportPosition(found) < self.viewport().height() - 20:
+            self.scrollTo(current, QAbstractItemView.ScrollHint.PositionAtCenter)
 
-    def _arrange(self) -> None:
-        header, scrolled = self.horizontalHeader(), self.verticalScrollBar().value()
-        rows = list(self._given)
-        if 0 <= header.sortIndicatorSection() < len(self.source.columns):
-            column = self.source.columns[header.sortIndicatorSection()]
-            rows.sort(
-                key=column.key or column.text, reverse=header.sortIndicatorOrder() is Qt.SortOrder.DescendingOrder
-            )
+    def _sort(self, section: int) -> None:
+        self._sorted_by = self.source.columns[section].title if section >= 0 else None
+        self.arrange()
+        self.scrollToTop()
+
+    def listed(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows to show, in their order."""
+        column = next((column for column in self.source.columns if column.title == self._sorted_by), None)
+        is_descending = self.horizontalHeader().sortIndicatorOrder() is Qt.SortOrder.DescendingOrder
+        return sorted(rows, key=column.key or column.text, reverse=is_descending) if column else list(rows)
+
+    def arrange(self) -> None:
+        rows, scrolled = self.listed(self._given), self.verticalScrollBar().value()
         self.source.beginResetModel()
         self.source.rows = rows
         self.source.endResetModel()
+        self._share_width()
         self.mark(self._is_marked, scroll=False)
         self.verticalScrollBar().setValue(scrolled)
 
@@ -204,7 +285,7 @@ class Table(QTableView, Generic[Row]):
         if not self.source.rows:
             with QPainter(self.viewport()) as painter:
                 painter.setPen(theme.current().faint)
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self._when_empty)
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.when_empty)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy) and self.currentIndex().isValid():

@@ -28,12 +28,24 @@ class Prune(Pass):
     when_idle = "no FULLY_CONNECTED or convolution has constant weights"
 
     sparsity: float = option(
-        0.5, "The share to zero: of the whole model's weights with data, and of each layer's without", least=0, most=1
+        0.5,
+        "The share to zero: of the whole model's weights with data, and of each layer's without",
+        label="Share to zero",
+        least=0,
+        most=1,
     )
-    block: Block = option(UNBLOCKED, "Zero whole blocks of this config")
-    pattern: str = option("", "N:M, such as 2:4, keeps N of every M weights; channels zeroes whole channels and heads")
-    share_of: Literal["weights", "multiply-adds"] = option("weights", "What sparsity is a share of, with data")
-    fit: bool = option(True, "Use the data, if there is any; otherwise the smallest weights go")
+    block: Block = option(UNBLOCKED, "Zero whole blocks of this config", label="In blocks of")
+    pattern: str = option(
+        "",
+        "N:M, such as 2:4, keeps N of every M weights; channels zeroes whole channels and heads",
+        examples=("2:4", "4:8", "channels"),
+    )
+    share_of: Literal["weights", "multiply-adds"] = option(
+        "weights", "What sparsity is a share of, with data", label="Counted by", is_rare=True
+    )
+    fit: bool = option(
+        True, "Use the data, if there is any; otherwise the smallest weights go", label="Fit on the data", is_rare=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,9 +24,18 @@ class Quantize(Pass):
     activations: Literal["auto", "float", "int8"] = option(
         "auto", "int8 needs data; auto is float unless the model has int8 layers or the target needs them"
     )
-    io: Literal["keep", "int8"] = option("keep", "Whether float inputs and outputs keep their type")
-    fit: bool = option(True, "Fit the weights on the data, if there is any; otherwise each goes to its nearest step")
-    keep_int8: tuple[str, ...] = option((), "Layers that get int8 weights when the others get int4")
+    io: Literal["keep", "int8"] = option(
+        "keep", "Whether float inputs and outputs keep their type", label="Inputs and outputs"
+    )
+    fit: bool = option(
+        True,
+        "Fit the weights on the data, if there is any; otherwise each goes to its nearest step",
+        label="Fit on the data",
+        is_rare=True,
+    )
+    keep_int8: tuple[str, ...] = option(
+        (), "Layers that get int8 weights when the others get int4", label="Keep these in int8", is_rare=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

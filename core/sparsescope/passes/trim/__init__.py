@@ -19,7 +19,10 @@ class TrimChannels(Pass):
     when_idle = "no FULLY_CONNECTED or convolution has constant weights"
 
     hybrid_inputs: bool = option(
-        False, "Also cut inputs of hybrid ops that are not zero; they then round differently, so outputs shift"
+        False,
+        "Also cut inputs of hybrid ops that are not zero; they then round differently, so outputs shift",
+        label="Cut hybrid inputs too",
+        is_rare=True,
     )
 
     def apply(self, job: Job) -> None:

@@ -1,0 +1,1 @@
+"""The data that is loaded, and the accuracy on it."""

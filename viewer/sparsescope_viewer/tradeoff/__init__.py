@@ -1,0 +1,1 @@
+"""The budget of a search, and the pipelines that it tried."""
