@@ -32,9 +32,11 @@ class Manual(QDialog):
         self.resize(980, 640)
         order = {stem: number for number, stem in enumerate(_FIRST_PAGES)}
         self._paths = sorted(manual_folder().glob("*.md"), key=lambda path: (order.get(path.stem, len(order)), path))
-        self.contents, self.page = QListWidget(wordWrap=True, spacing=3), _Page(openLinks=False)
+        self.contents, self.page = QListWidget(), _Page(openLinks=False)
         self.contents.addItems([path.read_text("utf-8").partition("\n")[0].lstrip("# ") for path in self._paths])
         self.contents.setFixedWidth(200)
+        self.contents.setWordWrap(True)
+        self.contents.setSpacing(3)
         self.contents.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.page.document().setDocumentMargin(14)
         self.setLayout(row(self.contents, self.page, margin=6))

@@ -22,7 +22,13 @@ class Backport(Pass):
     effect = Effect.LOSSLESS
     when_idle = "that release runs the model as it is"
 
-    version: str = option("2.13", "The release of TensorFlow Lite that must run the result", alias="to")
+    version: str = option(
+        "2.13",
+        "The release of TensorFlow Lite that must run the result",
+        label="Oldest release",
+        examples=("2.8", "2.13", "2.16"),
+        alias="to",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
