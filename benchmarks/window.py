@@ -12,6 +12,7 @@ from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
 from benchmarks.models import Models
 from benchmarks.timing import print_table, seconds_of
 from sparsescope.passes import SparseEncode
+from sparsescope_viewer.graph.canvas import READABLE_ZOOM
 from sparsescope_viewer.shell.application import start_qt
 from sparsescope_viewer.shell.window import MainWindow
 from sparsescope_viewer.state.loading import Request
@@ -56,13 +57,13 @@ class Session:
         return self.until_drawn(partial(self.document.open, Request(path)))
 
     def graph_frames(self) -> list[float]:
-        """From full detail out to the whole graph, panning through its busiest part at each zoom."""
+        """With every group open, from full detail out to the farthest zoom, panning through the graph's middle."""
         canvas, camera = self.space.graph.canvas, self.space.graph.camera
+        self.until_drawn(self.space.graph.open_all.click)
         assert canvas.graph is not None
         centre, frames = canvas.graph.rect(len(canvas.graph.boxes) // 2).center(), []
-        canvas.fit()
-        farthest, zoom = camera.zoom, 2.0
-        while zoom > farthest / 1.25:
+        zoom = 2.0
+        while zoom >= READABLE_ZOOM:
             for step in range(4):
                 camera.look_at(centre + QPointF(step, step) * 30 / zoom, zoom)
                 frames.append(seconds_of(canvas.repaint))

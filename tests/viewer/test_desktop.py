@@ -102,7 +102,7 @@ def test_pictures_tensor_table_and_report_are_saved_with_names_as_text(user):
             user.menu("File", f"Save {what}")
         assert QImage(str(user.folder / f"{what}.png")).width() > 400
     assert "<b>&in" in "".join(ET.parse(user.folder / "graph.svg").getroot().itertext())
-    assert "axis 1" in "".join(ET.parse(user.folder / "heatmap.svg").getroot().itertext())
+    assert "input channels" in "".join(ET.parse(user.folder / "heatmap.svg").getroot().itertext())
     for title, name in (("tensor", "w.npy"), ("table", "t.csv"), ("report", "r.html")):
         user.will_name(user.folder / name)
         user.menu("File", f"Save {title}")
@@ -118,7 +118,7 @@ def test_markup_in_names_stays_text_in_labels_and_tooltips(user):
     user.tab(user.space.findings)
     assert "<b>&x</b>" in user.tab(user.space.properties).view.toPlainText()
     showing = [label for label in user.window.findChildren(QLabel) if "<b>" in label.text()]
-    assert showing
+    assert "&lt;b&gt;" in user.heat.title.toolTip()
     assert all(label.textFormat() is Qt.TextFormat.PlainText for label in showing)
     tips = [widget.toolTip() for widget in user.window.findChildren(QWidget) if "img" in widget.toolTip()]
     tips.append(user.space.records.table.model().index(0, 0).data(Qt.ItemDataRole.ToolTipRole))

@@ -5,7 +5,12 @@ from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
 
 from sparsescope.analysis.heatmap import BLANK, INK, WASTED, Mode
+from sparsescope.analysis.names import names_of
+from sparsescope.model import Options
 from sparsescope.sparse import Block
+from sparsescope_viewer.heat.marks import Head
+from sparsescope_viewer.heat.rulers import IDLE
+from sparsescope_viewer.state.data import DataRequest
 from tests import nets
 from tests.support import apply
 
@@ -89,12 +94,96 @@ def test_dead_channels_are_orange_in_the_margins(user):
     assert [found == QColor(*WASTED) for found in above] == [True, False]
 
 
+def test_the_title_and_axes_are_in_plain_words_and_the_cells_fill_the_panel(user):
+    model = nets.convnet()
+    user.open(model)
+    expected = {
+        ("Conv2D", 0, None): ["output channels", "kernel height × width × input channels"],
+        ("Conv2D", 1, None): ["output channels", "input channels"],
+        ("DepthwiseConv2D", 0, None): ["kernel height × width", "channels"],
+        ("FullyConnected", 0, 1): ["", "output channels"],
+    }
+    for node, titles in expected.items():
+        user.click_node(*node)
+        [(figure, plot)] = user.heat.canvas.plots()
+        assert figure.axis_titles() == titles
+        assert plot.height() > user.heat.canvas.height() - 80
+    assert user.heat.title.text() == f"{names_of(model).op(list(model.ops.values())[-1])}/bias"
+    assert f">{user.selected_name}<" in user.heat.title.toolTip()
+
+
+def test_integers_are_given_whole(user):
+    net = nets.Net()
+    table = net.constant("table", np.full((4, 4), 123_456_789, np.int32))
+    user.open(net.model(net.add(net.data((4, 4)), table)))
+    QTest.mouseMove(user.heat.canvas, spot(user, 1, 2))
+    assert user.heat.readout.text() == "[1, 2]  stored 123456789"
+
+
+def attention(zero_heads, heads=4, width=8, tokens=3):
+    net, size = nets.Net(), heads * width
+    x = net.data((tokens, size))
+
+    def moved(kind, tensor, operand, shape):
+        return net.op(kind, [tensor, net.ints(operand)], [net.activation(shape)])
+
+    def projected(seed):
+        weights = nets.pruned((size, size), 0, seed=seed)
+        weights.reshape(heads, -1)[list(zero_heads)] = 0
+        split = moved("RESHAPE", net.fc(x, weights), (tokens, heads, width), (tokens, heads, width))
+        return moved("TRANSPOSE", split, (1, 0, 2), (heads, tokens, width))
+
+    def product(left, right, shape, *, is_turned):
+        options = Options("BatchMatMulOptions", {"adj_y": is_turned})
+        return net.op("BATCH_MATMUL", [left, right], [net.activation(shape)], options=options)
+
+    query, key, value = map(projected, range(3))
+    scores = net.unary("SOFTMAX", product(query, key, (heads, tokens, tokens), is_turned=True))
+    mixed = product(scores, value, (heads, tokens, width), is_turned=False)
+    joined = moved("TRANSPOSE", mixed, (1, 0, 2), (tokens, heads, width))
+    return net.model(net.fc(moved("RESHAPE", joined, (tokens, size), (tokens, size)), nets.pruned((size, size), 0)))
+
+
+def test_heads_are_marked_and_the_zero_ones_counted(user):
+    user.open(attention(zero_heads=(1, 2)))
+    user.click_node("FullyConnected")
+    rows, columns = user.heat.canvas.figures[0].marks
+    assert rows.heads == tuple(Head(f"head {n}", 8 * n, 8 * n + 8) for n in range(4))
+    assert (columns.heads, user.heat.pattern.text()) == ((), "50% zeros, pruned: 2 of 4 heads are zero")
+    user.click_node("FullyConnected", 3)
+    assert [len(side.heads) for side in user.heat.canvas.figures[0].marks] == [0, 4]
+
+
+def test_heads_that_go_into_a_cache_are_marked_too(user):
+    net = nets.Net()
+    keys = net.fc(net.data((1, 3, 16)), nets.pruned((24, 16), 0))
+    split = net.op("RESHAPE", [keys, net.ints((1, 3, 2, 12))], [net.activation((1, 3, 2, 12))])
+    user.open(net.model(net.op("TRANSPOSE", [split, net.ints((0, 2, 1, 3))], [net.activation((1, 2, 3, 12))])))
+    assert user.heat.canvas.figures[0].marks[0].heads == (Head("head 0", 0, 12), Head("head 1", 12, 24))
+
+
+def test_channels_that_never_fire_are_marked_once_there_is_data(user):
+    weights = np.abs(nets.pruned((16, 32), 0))
+    weights[[3, 11]] *= -1
+    net = nets.Net()
+    user.open(net.model(net.fc(net.data((1, 32)), weights, bias=None, activation="RELU")))
+    assert not user.heat.idle.isVisible()
+    np.save(user.folder / "data.npy", np.random.default_rng(0).random((20, 32), np.float32))
+    user.document.use_data(DataRequest(user.folder / "data.npy"))
+    user.window.figures.set_measuring(True)
+    user.await_check()
+    assert user.heat.idle.entries[0][0] == "2 channels never fire on your data"
+    image, plot = user.heat.canvas.grab().toImage(), user.heat.canvas.plots()[0][1]
+    beside = [image.pixelColor(int(plot.right()) + 17, spot(user, row, 0).y()) for row in range(16)]
+    assert [row for row, found in enumerate(beside) if found == IDLE] == [3, 11]
+
+
 def test_axis_pickers_slice_a_filter(user):
     model = nets.convnet()
     user.open(model)
     user.click_node("Conv2D")
     assert user.heat.canvas.figures[0].sheet.shape == (32, 27)
-    user.choose(user.heat.axes.axes, "Axes 1 and 2")
+    user.choose(user.heat.axes.axes, "Height × width")
     user.press("Up", user.heat.axes.indices[0])
     shown = user.heat.canvas.figures[0].sheet.numbers.stored
     np.testing.assert_array_equal(shown, nets.named(model, "w0").values()[1, :, :, 0])
@@ -125,10 +214,17 @@ def test_the_kernel_of_the_cpu_target_is_one_click_away(user, kind, options):
     assert (user.document.target.name, user.specs) == ("litert", [])
 
 
-def test_a_thumbnail_that_is_not_safe_says_why_and_adds_nothing(user):
-    user.open(nets.mlp())
+def test_blocks_are_only_offered_for_what_the_target_gains_by_them(user):
+    user.open(nets.mlp(block=(1, 4)))
+    strip = user.heat.strip
+    assert "no more speed" in strip.caption.text()
+    user.choose(user.window.menus.toolbar.target, "litert-cpu")
+    assert "can be faster" in strip.caption.text()
     user.choose(user.window.menus.toolbar.target, "micro")
-    user.click(user.heat.strip.buttons[1], settle=False)
+    assert not any(button.isVisible() for button in strip.buttons)
+    assert "cannot read sparse" in strip.caption.text()
+    user.type(user.heat.block.lineEdit(), "2x8")
+    user.click(strip.buttons[-1], settle=False)
     assert "cannot read sparse" in user.message
     user.settle()
     assert user.specs == []

@@ -41,9 +41,7 @@ def test_every_corpus_model_opens_with_no_nodes_overlapping(user, path):
     assert user.message == ""
     assert user.window.is_drawn
     assert not user.window.grab().isNull()
-    boxes = user.graph.graph.boxes[np.lexsort(user.graph.graph.boxes[:, :2].T)]
-    in_one_layer = boxes[1:, 1] == boxes[:-1, 1]
-    assert (boxes[1:, 0] >= boxes[:-1, 2])[in_one_layer].all()
+    assert not user.overlapping_nodes()
 
 
 def test_each_example_shows_its_pass_from_the_welcome_view(user):

@@ -1,6 +1,7 @@
 """Works the window as a person does: by clicks, keys and dialogs."""
 
 import time
+from itertools import combinations
 
 import numpy as np
 from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
@@ -8,7 +9,7 @@ from PySide6.QtGui import QContextMenuEvent, QDragEnterEvent, QDropEvent, QKeySe
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QComboBox, QLineEdit, QStyle, QStyleOptionViewItem
 
-from sparsescope_viewer.graph.painter import row_rects
+from sparsescope_viewer.graph.node_painter import row_rects
 from sparsescope_viewer.widgets.chart import area_of
 from tests import nets
 from tests.support import saved
@@ -257,4 +258,11 @@ class User:
 
     def click_node(self, title, nth=0, row=None):
         self.press("Space", self.graph.canvas)
+        if row is not None:  # rows are only drawn from near by
+            self.graph.canvas.approach(self.node(title, nth))
         self.click(self.graph.canvas, self.spot(self.node(title, nth), row))
+
+    def overlapping_nodes(self):
+        graph = self.graph.graph
+        rects = [rect for rect, is_frame in zip(graph.rects, graph.is_frame, strict=True) if not is_frame]
+        return [pair for pair in combinations(rects, 2) if pair[0].intersects(pair[1])]

@@ -1,6 +1,7 @@
 """A weight's heads and neurons: where they lie, and how many of them are zero."""
 
 from collections import defaultdict
+from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -44,6 +45,17 @@ def head_boundaries(model: Model, weight: Weight) -> dict[int, list[int]]:
         for tied, along in _places(model, weight)
         if tied.noun == "head"
     }
+
+
+def head_labels(model: Model, weight: Weight) -> dict[int, list[str]]:
+    """What lies between the boundaries, such as "head 3". A fused projection has each head several times."""
+    labels = {}
+    for place in _places(model, weight):
+        if place.tied.noun == "head":
+            noun = "head" if _name(place, with_side=False) == "heads" else "group"
+            units = [unit for unit, _ in groupby(place.along.units.tolist())]
+            labels[place.along.axis] = [f"{noun} {unit}" if unit >= 0 else "" for unit in units]
+    return labels
 
 
 def unit_noun(model: Model, weight: Weight) -> str:

@@ -1,51 +1,50 @@
-"""The widget that shows a graph: pan, zoom, minimap, clicks and arrow keys."""
+"""The widget that shows a graph: pan, zoom, clicks and keys."""
 
 import numpy as np
-from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import (
-    QColor,
     QHelpEvent,
-    QImage,
     QKeyEvent,
     QMouseEvent,
     QNativeGestureEvent,
     QPainter,
     QPaintEvent,
+    QResizeEvent,
     QTransform,
     QWheelEvent,
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
+from sparsescope_viewer.graph.camera import Camera
+from sparsescope_viewer.graph.colouring import TERMINALS
 from sparsescope_viewer.graph.geometry import Geometry
-from sparsescope_viewer.graph.painter import GraphPainter, Look, row_rects
+from sparsescope_viewer.graph.look import Look
+from sparsescope_viewer.graph.minimap import Minimap
+from sparsescope_viewer.graph.node_painter import row_rects
+from sparsescope_viewer.graph.painter import CARD_ZOOM, GraphPainter
+from sparsescope_viewer.graph.placing import FRAME_HEADER
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import tip
 
 ZOOM_STEP = 1.25
-_CLOSEST = 4.0
+# Below this zoom, a node has too little room for its name.
+READABLE_ZOOM = 0.36
+_SURVEY_ZOOM, _READING_ZOOM, _CLOSEST = 0.5, 0.9, 4.0
 _DRAG_FROM = 4
-_MINIMAP_LONG, _MINIMAP_SHORT = 150, 44
-
-
-class Camera(QObject):
-    """The point of the graph at the centre of the view, and the zoom. Canvases that share one are linked."""
-
-    moved = Signal()
-
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self.centre, self.zoom = QPointF(), 1.0
-
-    def look_at(self, centre: QPointF, zoom: float | None = None) -> None:
-        self.centre, self.zoom = centre, zoom or self.zoom
-        self.moved.emit()
+_ARROWS = {Qt.Key.Key_Left: (0, -1), Qt.Key.Key_Right: (0, 1), Qt.Key.Key_Up: (1, -1), Qt.Key.Key_Down: (1, 1)}
 
 
 class GraphCanvas(QWidget):
     # A node's place in the diagram (or None), and the number of the row that was hit (or None).
     picked = Signal(object, object)
+    # A group that was clicked.
+    toggled = Signal(int)
     entered = Signal(int, int)
     left = Signal()
+    # Whether to open every group, or close them.
+    all_toggled = Signal(bool)
+    fit_asked = Signal()
+    resized = Signal()
 
     def __init__(self, camera: Camera) -> None:
         super().__init__()
@@ -55,19 +54,19 @@ class GraphCanvas(QWidget):
         self.caption = ""
         self.has_minimap = True
         self._painter = GraphPainter()
-        self._minimap: QImage | None = None
+        self._minimap: Minimap | None = None
         self._press: tuple[QPointF, QPointF] | None = None
         self._is_dragging = self._is_on_minimap = False
         camera.moved.connect(self.update)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMouseTracking(True)
         self.setAccessibleName("Op graph")
         self.setMinimumSize(120, 80)
 
     def show_graph(self, graph: Geometry | None, look: Look | None) -> None:
-        if graph is not self.graph or not (look and self.look and look.colouring is self.look.colouring):
-            self._minimap = None
         self.graph, self.look = graph, look
+        self._minimap = Minimap(graph, look) if graph and look and self.has_minimap else None
         self.update()
 
     # The view
@@ -80,37 +79,45 @@ class GraphCanvas(QWidget):
         return self.transform().inverted()[0].mapRect(QRectF(self.rect()))
 
     def _fitting_zoom(self) -> float:
-        bounds = self.graph.bounds if self.graph else QRectF(self.rect())
-        return min(1.0, self.width() / bounds.width(), self.height() / bounds.height())
+        return self.graph.fitting_zoom(QSizeF(self.size())) if self.graph else 1
 
     def fit(self) -> None:
+        """Asks for a layout that can be read whole."""
+        self.fit_asked.emit()
+
+    def show_whole(self) -> None:
         if self.graph:
             self.camera.look_at(self.graph.bounds.center(), self._fitting_zoom())
 
-    def start_at(self, node: int) -> None:
-        """A readable zoom, with the node near the start of the view, or the whole graph if that is readable."""
+    def start_at(self, node: int, *, is_wanted: bool) -> None:
+        """A node that the user asked for is shown as a card. Otherwise as much is shown as can be read."""
         assert self.graph is not None
-        zoom = self._fitting_zoom()
-        if zoom >= 0.7:
-            self.fit()
+        zoom = _READING_ZOOM if is_wanted else _SURVEY_ZOOM
+        if self._fitting_zoom() >= (CARD_ZOOM if is_wanted else READABLE_ZOOM):
+            self.show_whole()
             return
-        box, bounds, zoom = self.graph.rect(node), self.graph.bounds, 0.9
-        half_width, half_height = self.width() / 2 / zoom, self.height() / 2 / zoom
-        if self.graph.is_vertical:
-            x = bounds.center().x() if bounds.width() <= 2 * half_width else box.center().x()
-            self.camera.look_at(QPointF(x, box.top() - 36 + half_height), zoom)
-        else:
-            self.camera.look_at(QPointF(box.left() - 24 + half_width, box.center().y()), zoom)
+        box = self.graph.rect(node)
+        seen = QRectF(QPointF(), QSizeF(self.size()) / zoom)
+        seen.moveCenter(box.center())
+        # No more empty canvas than need be.
+        self.camera.look_at(seen.center() + _shift_into(seen, self.graph.bounds), zoom)
+
+    def approach(self, node: int) -> None:
+        """Zooms in on a node, unless its card can be read already."""
+        if self.graph and self.camera.zoom < CARD_ZOOM:
+            self.camera.look_at(self.graph.rect(node).center(), _READING_ZOOM)
 
     def reveal(self, node: int) -> None:
+        """A node that is partly in view is moved in just far enough, and one that is not is centred."""
         assert self.graph is not None
-        box = self.graph.rect(node)
-        if not self.visible_area().contains(box):
-            self.camera.look_at(box.center())
+        box, seen = self.graph.rect(node).adjusted(-8, -8, 8, 8), self.visible_area()
+        box.setHeight(min(box.height(), seen.height()))
+        if not seen.contains(box):
+            self.camera.look_at(seen.center() - _shift_into(box, seen) if seen.intersects(box) else box.center())
 
     def zoom_by(self, factor: float, anchor: QPointF | None = None) -> None:
         camera = self.camera
-        zoom = min(_CLOSEST, max(self._fitting_zoom() / 2, camera.zoom * factor))
+        zoom = min(_CLOSEST, max(min(READABLE_ZOOM, camera.zoom), camera.zoom * factor))
         offset = QPointF() if anchor is None else anchor - QRectF(self.rect()).center()
         self._pan_to(camera.centre + offset / camera.zoom - offset / zoom, zoom)
 
@@ -124,6 +131,9 @@ class GraphCanvas(QWidget):
             )
         self.camera.look_at(centre, zoom)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.resized.emit()
+
     # Painting
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -131,11 +141,9 @@ class GraphCanvas(QWidget):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), colours.canvas)
             if self.graph and self.look:
-                painter.save()
-                painter.setTransform(self.transform())
-                self._painter.paint(painter, self.graph, self.look, self.visible_area(), self.camera.zoom)
-                painter.restore()
-                self._paint_minimap(painter)
+                self._painter.paint(painter, self.graph, self.look, self.visible_area(), self.transform())
+            if self._minimap and (corner := self.minimap_area()):
+                self._minimap.paint(painter, corner, self.visible_area())
             if self.caption:
                 painter.setFont(theme.font(11, bold=True))
                 area = painter.boundingRect(QRectF(8, 6, self.width() - 16, 40), 0, self.caption)
@@ -149,69 +157,34 @@ class GraphCanvas(QWidget):
         """None while the whole graph is in view."""
         if (
             not self.graph
-            or not self.has_minimap
+            or not self._minimap
             or self.visible_area().contains(self.graph.bounds.adjusted(9, 9, -9, -9))
         ):
             return None
-        longest = min(_MINIMAP_LONG, self.height() - 16, self.width() / 3)
-        size = self.graph.bounds.size().scaled(longest, longest, Qt.AspectRatioMode.KeepAspectRatio)
-        size = size.expandedTo(QSizeF(_MINIMAP_SHORT, _MINIMAP_SHORT))
-        return QRectF(QPointF(self.width() - size.width() - 8, self.height() - size.height() - 8), size)
-
-    def _to_minimap(self, area: QRectF) -> QTransform:
-        assert self.graph is not None
-        bounds = self.graph.bounds
-        x, y = area.width() / bounds.width(), area.height() / bounds.height()
-        return QTransform(x, 0, 0, y, area.left() - bounds.left() * x, area.top() - bounds.top() * y)
-
-    def _paint_minimap(self, painter: QPainter) -> None:
-        area, colours = self.minimap_area(), theme.current()
-        if area is None:
-            return
-        if self._minimap is None:
-            self._minimap = self._draw_minimap(area.size())
-        painter.fillRect(area, colours.base)
-        painter.drawImage(area, self._minimap)
-        painter.setPen(colours.line)
-        painter.drawRect(area)
-        frame = self._to_minimap(area).mapRect(self.visible_area()).adjusted(-1, -1, 1, 1).intersected(area)
-        painter.setPen(colours.accent)
-        painter.setBrush(QColor.fromRgba(colours.accent.rgb() & 0x28FFFFFF))
-        painter.drawRect(frame)
-        painter.setBrush(Qt.BrushStyle.NoBrush)
-
-    def _draw_minimap(self, size: QSizeF) -> QImage:
-        """A mark per node, set straight into the pixels, so that any graph takes a millisecond or two."""
-        assert self.graph is not None and self.look is not None
-        graph, look, bounds = self.graph, self.look, self.graph.bounds
-        width, height = (max(1, round(side * self.devicePixelRatioF())) for side in (size.width(), size.height()))
-        shown = np.flatnonzero(graph.node_sides & look.sides)
-        scale = np.array([width / bounds.width(), height / bounds.height()] * 2)
-        corners = ((graph.boxes[shown] - [bounds.left(), bounds.top()] * 2) * scale).astype(int)
-        colours = np.array([colour.rgba() for colour in look.colouring.palette], np.uint32)[
-            look.colouring.shades[shown]
-        ]
-        pixels = np.zeros((height, width), np.uint32)
-        _, distinct = np.unique(corners[:, 0] * height + corners[:, 1], return_index=True)
-        for (left, top, right, bottom), colour in zip(
-            corners[distinct].tolist(), colours[distinct].tolist(), strict=True
-        ):
-            pixels[top : max(bottom, top + 1), left : max(right, left + 1)] = colour
-        return QImage(pixels.data, width, height, QImage.Format.Format_ARGB32).copy()
+        return self._minimap.area(QSizeF(self.size()))
 
     # Input
 
     def hit(self, position: QPointF) -> tuple[int, int | None] | None:
-        """The node under a point of the widget, and the number of the row there."""
-        if not self.graph or not self.look:
+        """The node under a point of the widget, and the number of the row there. Of a frame, only the header counts."""
+        graph, look = self.graph, self.look
+        if not graph or not look:
             return None
         point, slack = self.transform().inverted()[0].map(position), 2 / self.camera.zoom
         spot = QRectF(point, QSizeF()).adjusted(-slack, -slack, slack, slack)
-        for node in self.graph.nodes_in(spot).tolist():
-            if self.graph.node_sides[node] & self.look.sides and self.graph.rect(node).intersects(spot):
-                rows = row_rects(self.graph.rect(node), self.graph.diagram.nodes[node].card_on(self.look.side))
-                return node, next((number for number, (_, area) in enumerate(rows) if area.contains(point)), None)
+        for node in graph.nodes_in(spot).tolist():
+            box = QRectF(graph.rect(node))
+            if graph.is_frame[node]:
+                box.setHeight(FRAME_HEADER)
+            if graph.node_sides[node] & look.sides and box.intersects(spot):
+                rows = row_rects(box, graph.diagram.nodes[node].card_on(look.side))
+                under = [number for number, (_, area) in enumerate(rows) if area.contains(point)]
+                return node, under[0] if under and self.camera.zoom >= CARD_ZOOM else None
         return None
+
+    def _group_at(self, position: QPointF) -> int | None:
+        found = self.hit(position)
+        return found[0] if found and self.graph and self.graph.diagram.nodes[found[0]].is_group else None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         area = self.minimap_area()
@@ -222,10 +195,12 @@ class GraphCanvas(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._press is None:
+            is_on_group = self._group_at(event.position()) is not None
+            self.setCursor(Qt.CursorShape.PointingHandCursor if is_on_group else Qt.CursorShape.ArrowCursor)
             return
         moved = event.position() - self._press[0]
-        if self._is_on_minimap and (area := self.minimap_area()):
-            self._pan_to(self._to_minimap(area).inverted()[0].map(event.position()))
+        if self._is_on_minimap and self._minimap and (area := self.minimap_area()):
+            self._pan_to(self._minimap.transform(area).inverted()[0].map(event.position()))
         elif self._is_dragging or moved.manhattanLength() >= _DRAG_FROM:
             self._is_dragging = True
             self._pan_to(self._press[1] - moved / self.camera.zoom)
@@ -233,11 +208,16 @@ class GraphCanvas(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         is_click = self._press is not None and not self._is_dragging and not self._is_on_minimap
         self._press = None
-        if is_click and event.button() is Qt.MouseButton.LeftButton:
+        if not is_click or event.button() is not Qt.MouseButton.LeftButton:
+            return
+        if (group := self._group_at(event.position())) is not None:
+            self.toggled.emit(group)
+        else:
             self.picked.emit(*(self.hit(event.position()) or (None, None)))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if found := self.hit(event.position()):
+        # The first click has opened or closed a group already.
+        if (found := self.hit(event.position())) and self._group_at(event.position()) is None:
             self.entered.emit(found[0], -1 if found[1] is None else found[1])
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -261,6 +241,8 @@ class GraphCanvas(QWidget):
             self.fit()
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and selected is not None:
             self.entered.emit(selected, -1)
+        elif key in (Qt.Key.Key_Asterisk, Qt.Key.Key_Slash):
+            self.all_toggled.emit(key == Qt.Key.Key_Asterisk)
         elif key == Qt.Key.Key_Backspace:
             self.left.emit()
         elif key in _ARROWS:
@@ -274,14 +256,18 @@ class GraphCanvas(QWidget):
         graph, look = self.graph, self.look
         if graph is None or look is None:
             return None
-        choices = np.flatnonzero(graph.node_sides & look.sides)
+        choices = np.flatnonzero((graph.node_sides & look.sides > 0) & ~graph.is_frame)
         if node is None:
             return int(choices[0]) if len(choices) else None
         offsets = (graph.boxes[:, :2] + graph.boxes[:, 2:] - graph.boxes[node, :2] - graph.boxes[node, 2:]) / 2
-        if axis == graph.is_vertical:
-            choices = np.intersect1d(
-                choices, (graph.diagram.targets if sign > 0 else graph.diagram.sources).get(node, [])
+        if level := graph.diagram.nodes[node].level:  # into an open group, at its first op
+            inside = np.intersect1d(choices, level.nodes).tolist() or choices[choices > node].tolist()
+            return next(
+                (place for place in inside if graph.diagram.nodes[place].card_on(look.side).family not in TERMINALS),
+                None,
             )
+        if axis == graph.is_vertical:
+            choices = np.intersect1d(choices, graph.diagram.neighbours(node, is_onward=sign > 0))
         else:
             choices = choices[offsets[choices, axis] * sign > 1]
         distances = np.abs(offsets[choices.astype(int)]) @ ((1, 4) if graph.is_vertical else (4, 1))
@@ -299,4 +285,8 @@ class GraphCanvas(QWidget):
         return super().event(event)
 
 
-_ARROWS = {Qt.Key.Key_Left: (0, -1), Qt.Key.Key_Right: (0, 1), Qt.Key.Key_Up: (1, -1), Qt.Key.Key_Down: (1, 1)}
+def _shift_into(inner: QRectF, outer: QRectF) -> QPointF:
+    """The least move that puts one rectangle inside another. Where it is too large, it is centred."""
+    offset = outer.center() - inner.center()
+    x, y = max(0, outer.width() - inner.width()) / 2, max(0, outer.height() - inner.height()) / 2
+    return offset - QPointF(min(x, max(-x, offset.x())), min(y, max(-y, offset.y())))

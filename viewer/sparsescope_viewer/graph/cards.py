@@ -3,13 +3,13 @@
 from functools import cache
 from typing import NamedTuple
 
-from sparsescope.analysis.cost import multiply_adds
 from sparsescope.model import Op, Tensor, ops
 from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Weight, weights_of
-from sparsescope.text import dims, percent, shorten
+from sparsescope.text import counted, dims, percent, shorten, size
 from sparsescope_viewer.state.scene import Side
 
+GROUP = "Group"
 _MOST_ROWS = 5
 _SHOWN_VALUES = 4
 BADGE_HELP = {
@@ -42,7 +42,8 @@ class Card(NamedTuple):
     weights: tuple[int, ...] = ()
     zeros: float | None = None
     bytes: int = 0
-    multiply_adds: int = 0
+    # The layer's name, which is drawn above the title.
+    name: str = ""
 
 
 @cache
@@ -90,12 +91,25 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
         "" if activation == "NONE" else title_of(activation),
         tuple(rows),
         tuple(badges),
-        _result_text(side, op),
+        result_text(side, op),
         tuple(found),
         side.summaries[largest.id].sparsity if largest and side.summaries[largest.id].is_layer else None,
         sum([weight.tensor.stored_bytes for weight in found.values()]),
-        multiply_adds(model, op),
     )
+
+
+def group_card(side: Side, op_ids: list[int], result: str, count: int) -> Card:
+    """The totals of some ops, in which a shared weight counts once. `count` includes inputs and outputs."""
+    behind, inputs = weights_of(side.model).behind, (t for op in op_ids for t in side.model.ops[op].inputs)
+    found = {behind[tensor].id: None for tensor in inputs if tensor is not None and tensor in behind}
+    summaries = {side.model.tensors[weight].buffer: side.summaries[weight] for weight in found}.values()
+    stored = sum([summary.weight.tensor.stored_bytes for summary in summaries])
+    layers = [summary for summary in summaries if summary.is_layer]
+    elements = sum([summary.weight.tensor.elements for summary in layers])
+    zeros = sum([summary.zeros or 0 for summary in layers]) / elements if elements else None
+    rows = (Row(size(stored), "" if zeros is None else f"{percent(zeros)} zeros", zeros=zeros),) if stored else ()
+    title = counted(len(op_ids), "op") if op_ids else counted(count, "tensor")
+    return Card(title, GROUP, rows=rows, result=result, weights=tuple(found), zeros=zeros, bytes=stored)
 
 
 def _weight_row(side: Side, op: Op, slot: int, weight: Weight) -> Row:
@@ -111,7 +125,7 @@ def _weight_row(side: Side, op: Op, slot: int, weight: Weight) -> Row:
     return Row(dims(tensor.shape), f"{percent(summary.sparsity)} zeros", tensor.id, summary.sparsity)
 
 
-def _result_text(side: Side, op: Op) -> str:
+def result_text(side: Side, op: Op) -> str:
     shapes = [side.model.tensors[tensor].dynamic_shape for tensor in op.outputs if tensor is not None]
     if len(shapes) < 2:
         return dims(shapes[0]) if shapes and shapes[0] else ""

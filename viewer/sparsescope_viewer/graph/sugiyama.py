@@ -15,14 +15,14 @@ class Grid(NamedTuple):
     bends: dict[tuple[int, int], list[float]]
 
 
-def arrange(edges: list[tuple[int, int]]) -> Grid:
-    """For an acyclic graph without repeated edges, whose nodes are numbered from 0."""
+def arrange(graphs: list[list[tuple[int, int]]]) -> list[Grid]:
+    """For acyclic graphs without repeated edges, whose nodes are numbered from 0."""
     found: list[Grid] = []
     threading.stack_size(_STACK_BYTES)
-    worker = threading.Thread(target=lambda: found.append(_arrange(edges)))
+    worker = threading.Thread(target=lambda: found.extend(map(_arrange, graphs)))
     worker.start()
     worker.join()
-    return found[0]
+    return found
 
 
 def _arrange(edges: list[tuple[int, int]]) -> Grid:

@@ -16,7 +16,7 @@ class AxisPicker(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shape: tuple[int, ...] = ()
+        self._shown: tuple[object, ...] = ()
         self.indices: list[QSpinBox] = []
         self._boxes = row()
         self.axes = combo([], "Show the whole tensor as a matrix, or one slice along two of its axes")
@@ -33,22 +33,23 @@ class AxisPicker(QWidget):
         rows, columns = self.axes.currentData()
         return Slicing(rows, columns, tuple(box.value() for box in self.indices))
 
-    def show_shape(self, shape: tuple[int, ...]) -> None:
+    def show_shape(self, shape: tuple[int, ...], names: tuple[str, ...]) -> None:
         """A tensor with only two axes longer than 1 has nothing to choose."""
         long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
         shape = shape if len(long_axes) > 2 and len(shape) <= _HIGHEST_RANK else ()
-        if shape == self._shape:
+        if (shape, names) == self._shown:
             return
-        self._shape = shape
+        self._shown = shape, names
         self.setVisible(bool(shape))
         clear(self._boxes)
+        short = [name.removeprefix("kernel ").removesuffix(" channels") for name in names]
         self.axes.clear()
-        self.axes.addItem("All axes")
+        self.axes.addItem("Whole tensor")
         for pair in combinations(long_axes if shape else (), 2):
-            self.axes.addItem(f"Axes {pair[0]} and {pair[1]}", pair)
-        self.indices = [QSpinBox(prefix=f"axis {axis}: ", maximum=extent - 1) for axis, extent in enumerate(shape)]
+            self.axes.addItem(f"{short[pair[0]]} × {short[pair[1]]}".capitalize(), pair)
+        self.indices = [QSpinBox(prefix=f"{short[axis]} ", maximum=extent - 1) for axis, extent in enumerate(shape)]
         for axis, box in enumerate(self.indices):
-            box.setToolTip(tip(f"The index along axis {axis}"))
+            box.setToolTip(tip(f"Which of the {shape[axis]:,} along {names[axis]}"))
             box.valueChanged.connect(self._announce)
             self._boxes.addWidget(box)
             box.hide()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResize
 from PySide6.QtWidgets import QWidget
 
 from sparsescope_viewer.heat.figure import KEY_HEIGHT, LARGEST_CELL, Figure, Patch, paint_figure, paint_key, plot_area
+from sparsescope_viewer.heat.marks import Marks
 from sparsescope_viewer.state.tasks import Tasks
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.pictures import save_picture
@@ -82,6 +84,10 @@ class HeatCanvas(QWidget):
         self._is_sharpening = False
         self.figures, self._overviews, self._details, self.message = figures, overviews, [], ""
         self._set_view(self.view if keeps_view else _WHOLE)
+
+    def show_marks(self, marks: list[tuple[Marks, Marks]]) -> None:
+        self.figures = [replace(figure, marks=each) for figure, each in zip(self.figures, marks, strict=True)]
+        self.update()
 
     def show_message(self, message: str) -> None:
         self.show_figures([], [], keeps_view=False)

@@ -1,22 +1,24 @@
-"""Paints a heatmap with its axes, margins, block grid, values and colour bar."""
+"""Paints a heatmap with its block grid, values and colour bar."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QPainter, QPen
 
+from sparsescope.analysis.axis_names import axis_names
 from sparsescope.analysis.heatmap import CLASSES, RAMPS, Mode, Sheet, Tile, render
-from sparsescope.sparse.layout import UNBLOCKED, Array, Block
+from sparsescope.model.weights import Weight
+from sparsescope.sparse.layout import UNBLOCKED, Block
+from sparsescope_viewer.heat import rulers
+from sparsescope_viewer.heat.marks import Marks
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.legend import paint_legend
 from sparsescope_viewer.widgets.pictures import to_image
 
-LARGEST_CELL = 56
-_LEFT, _TOP, _RIGHT, _BOTTOM, _MARGIN = 52, 16, 16, 30, 11
-_GRID_FROM, _VALUES_FROM = 7, 40
+LARGEST_CELL = 64
+_GRID_FROM, _VALUES_FROM, _BYTES_FROM = 7, 40, 28
 KEY_HEIGHT = 18
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 
@@ -28,13 +30,23 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """What one heatmap shows. `earlier` is what a diff compares with."""
+    """What one heatmap shows. `earlier` is what a diff compares with. `weight` is None for a shuffled order."""
 
+    weight: Weight | None
     sheet: Sheet
     mode: Mode
     block: Block
     title: str = ""
     earlier: Sheet | None = None
+    marks: tuple[Marks, Marks] = (Marks(), Marks())
+
+    def axis_titles(self) -> list[str]:
+        """For the rows and for the columns."""
+        if self.weight is None:
+            return ["stored rows", "stored columns"]
+        names, shape = axis_names(self.weight), self.weight.tensor.shape
+        sides = ([names[axis] for axis in axes if shape[axis] > 1] for axes in self.sheet.axes())
+        return [" × ".join(side).replace("× kernel ", "× ") for side in sides]
 
     def patch(self, size: QSizeF, window: tuple[int, int, int, int]) -> Patch:
         pixels = max(1, int(size.height())), max(1, int(size.width()))
@@ -43,7 +55,7 @@ class Figure:
 
     def describe_cell(self, row: int, column: int) -> str:
         cell = self.sheet.numbers.part((slice(row, row + 1), slice(column, column + 1)))
-        text = f"{list(self.sheet.index_of(row, column))}  stored {cell.stored.item():.6g}"
+        text = f"{list(self.sheet.index_of(row, column))}  stored {_number(cell.stored.item(), 6)}"
         if cell.scale is not None or cell.zero is not None:
             text += f"  real {cell.real().item():.6g}"
         if self.earlier:
@@ -52,12 +64,14 @@ class Figure:
         return text
 
 
+def _number(value: float, digits: int) -> str:
+    return str(int(value)) if isinstance(value, int) else f"{value:.{digits}g}"
+
+
 def plot_area(area: QRectF, figure: Figure) -> QRectF:
-    """Where the cells go. They fill the room, but none is drawn huge."""
-    room = area.adjusted(_LEFT, _TOP + (14 if figure.title else 0), -_RIGHT, -_BOTTOM)
-    rows, columns = figure.sheet.shape
-    size = room.size().boundedTo(QSizeF(columns * LARGEST_CELL, rows * LARGEST_CELL)).expandedTo(QSizeF(8, 8))
-    return QRectF(room.topLeft(), size)
+    """Where the cells go."""
+    room = area.adjusted(rulers.LEFT, rulers.TOP + (14 if figure.title else 0), -rulers.RIGHT, -rulers.BOTTOM)
+    return QRectF(room.topLeft(), room.size().expandedTo(QSizeF(8, 8)))
 
 
 def paint_figure(painter: QPainter, area: QRectF, figure: Figure, window: QRectF, patches: list[Patch]) -> None:
@@ -95,15 +109,18 @@ def paint_figure(painter: QPainter, area: QRectF, figure: Figure, window: QRectF
             QLineF(at(columns.start, r), at(columns.stop, r)) for r in rows[-rows.start % block.rows :: block.rows]
         ]
         painter.drawLines(lines)
-    if cell.width() >= _VALUES_FROM and cell.height() >= 14 and patches:
+    are_bytes = figure.sheet.numbers.stored.itemsize == 1 and figure.mode is not Mode.CHANGE
+    if cell.width() >= (_BYTES_FROM if are_bytes else _VALUES_FROM) and cell.height() >= 14 and patches:
         _paint_values(painter, figure, patches[-1], rows, columns, QRectF(at(columns.start, rows.start), cell))
     painter.restore()
-    if patches:
-        _paint_margins(painter, plot, window, patches[-1].tile)
+    for is_rows, title, marks in zip((True, False), figure.axis_titles(), figure.marks, strict=True):
+        ruler = rulers.Ruler(plot, window, is_rows)
+        rulers.paint_ruler(painter, ruler, title, marks)
+        if patches:
+            rulers.paint_margin(painter, ruler, patches[-1].tile)
     painter.setPen(colours.edge)
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.drawRect(plot)
-    _paint_axes(painter, plot, window, figure)
     if figure.title:
         painter.setFont(theme.font(11, bold=True))
         painter.setPen(colours.text)
@@ -113,65 +130,21 @@ def paint_figure(painter: QPainter, area: QRectF, figure: Figure, window: QRectF
 
 def _paint_values(painter: QPainter, figure: Figure, patch: Patch, rows: range, columns: range, first: QRectF) -> None:
     tile = patch.tile
-    values = figure.sheet.numbers.stored[rows.start : rows.stop, columns.start : columns.stop].tolist()
+    seen = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+    numbers = figure.sheet.numbers.part(seen)
+    is_change = figure.mode is Mode.CHANGE
+    values = (
+        numbers.real() - figure.earlier.numbers.part(seen).real() if figure.earlier and is_change else numbers.stored
+    ).tolist()
     painter.setFont(theme.font(10))
+    metrics = painter.fontMetrics()
     for y, row in enumerate(rows):
         for x, column in enumerate(columns):
             pixel = (column - tile.left) // tile.step.columns, (row - tile.top) // tile.step.rows
-            if patch.image.valid(*pixel):
-                value = values[y][x]
-                text = str(value) if isinstance(value, int) and abs(value) < 1e5 else f"{value:.2g}"
+            text = _number(values[y][x], 2)
+            if patch.image.valid(*pixel) and metrics.horizontalAdvance(text) <= first.width():
                 painter.setPen(theme.ink_on(patch.image.pixelColor(*pixel)))
                 painter.drawText(first.translated(x * first.width(), y * first.height()), _CENTRE, text)
-
-
-def _paint_margins(painter: QPainter, plot: QRectF, window: QRectF, tile: Tile) -> None:
-    """How full each column is, above the plot, and each row, beside it. A dead one is orange."""
-    top = QRectF(plot.left(), plot.top() - _MARGIN - 2, plot.width(), _MARGIN)
-    seen = (window.left() - tile.left) / tile.step.columns, window.width() / tile.step.columns
-    painter.drawImage(top, _margin(tile.column_density, *seen, plot.width(), is_turned=False))
-    side = QRectF(plot.right() + 3, plot.top(), _MARGIN, plot.height())
-    seen = (window.top() - tile.top) / tile.step.rows, window.height() / tile.step.rows
-    painter.drawImage(side, _margin(tile.row_density, *seen, plot.height(), is_turned=True))
-
-
-def _margin(density: Array, start: float, length: float, pixels: float, *, is_turned: bool) -> QImage:
-    colours, count = theme.current(), max(1, int(pixels))
-    places = np.floor(start + (np.arange(count) + 0.5) * length / count).astype(int)
-    is_known = (places >= 0) & (places < len(density))
-    shares = np.where(is_known, density[np.clip(places, 0, len(density) - 1)], -1)
-    levels = np.arange(_MARGIN)[::-1, None] / _MARGIN
-    kinds = np.where(shares == 0, 2, shares > levels)
-    tones = (theme.mixed(colours.base, colours.line, 0.4), colours.edge, theme.ZEROS)
-    rgb = np.array([(tone.red(), tone.green(), tone.blue()) for tone in tones], np.uint8)
-    return to_image(rgb[kinds[::-1].T if is_turned else kinds])
-
-
-def _ticks(start: float, length: float, pixels: float, spacing: int) -> range:
-    step = 1 << max(0, math.ceil(math.log2(max(1e-9, length * spacing / pixels))))
-    return range(math.ceil(start / step - 1e-9) * step, math.ceil(start + length - 1e-9), step)
-
-
-def _axis_title(axes: list[int]) -> str:
-    return "" if not axes else f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes[0]}–{axes[-1]}"
-
-
-def _paint_axes(painter: QPainter, plot: QRectF, window: QRectF, figure: Figure) -> None:
-    painter.setFont(theme.font(10))
-    painter.setPen(theme.current().faint)
-    for column in _ticks(window.left(), window.width(), plot.width(), 44):
-        x = min(plot.right(), plot.left() + (column + 0.5 - window.left()) * plot.width() / window.width())
-        painter.drawText(QRectF(x - 30, plot.bottom() + 2, 60, 13), _CENTRE, str(column))
-    for row in _ticks(window.top(), window.height(), plot.height(), 24):
-        y = min(plot.bottom(), plot.top() + (row + 0.5 - window.top()) * plot.height() / window.height())
-        painter.drawText(QRectF(plot.left() - 52, y - 7, 48, 14), Qt.AlignmentFlag.AlignRight, str(row))
-    row_axes, column_axes = figure.sheet.axes()
-    painter.drawText(QRectF(plot.center().x() - 50, plot.bottom() + 15, 100, 13), _CENTRE, _axis_title(column_axes))
-    painter.save()
-    painter.translate(plot.left() - _LEFT + 7, plot.center().y())
-    painter.rotate(-90)
-    painter.drawText(QRectF(-50, -7, 100, 14), _CENTRE, _axis_title(row_axes))
-    painter.restore()
 
 
 def paint_key(painter: QPainter, area: QRectF, figure: Figure) -> None:
@@ -181,7 +154,9 @@ def paint_key(painter: QPainter, area: QRectF, figure: Figure) -> None:
             painter, area.adjusted(6, 0, 0, 0), [(name, QColor(*rgb)) for name, rgb in CLASSES[figure.mode].items()]
         )
         return
-    peak, stops, colours = f"{figure.sheet.peak:.3g}", RAMPS[figure.mode], theme.current()
+    numbers, stops, colours = figure.sheet.numbers, RAMPS[figure.mode], theme.current()
+    is_whole = numbers.stored.dtype.kind in "iub" and numbers.scale is None and figure.sheet.peak.is_integer()
+    peak = _number(int(figure.sheet.peak) if is_whole else figure.sheet.peak, 3)
     unsigned = {Mode.ZEROS: ("all zero", "no zeros"), Mode.MAGNITUDE: ("0", peak)}
     low, high = unsigned.get(figure.mode, (f"−{peak}", f"+{peak}"))
     bar = QRectF(area.left() + 76, area.top() + 4, max(20, area.width() - 152), 9)

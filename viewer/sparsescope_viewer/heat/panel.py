@@ -3,11 +3,14 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QWidget
 
+from sparsescope.analysis.axis_names import axis_names
 from sparsescope.analysis.configs import Config
 from sparsescope.analysis.heatmap import Mode, sheet_of
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.zeros import STANDARD_BLOCKS
 from sparsescope.errors import SparsescopeError
-from sparsescope.model.weights import weights_of
+from sparsescope.model import Model
+from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes import SparseEncode
 from sparsescope.passes.base import selector
 from sparsescope.recipe import Recipe, Step
@@ -16,12 +19,15 @@ from sparsescope.targets import Target
 from sparsescope_viewer.heat.axes import AxisPicker
 from sparsescope_viewer.heat.canvas import HeatCanvas
 from sparsescope_viewer.heat.figure import Figure, Patch
-from sparsescope_viewer.heat.subjects import Subject, facts, pattern_facts
+from sparsescope_viewer.heat.marks import Heads, Marks, heads_of, marks_for
+from sparsescope_viewer.heat.rulers import IDLE
+from sparsescope_viewer.heat.subjects import Subject, facts, idle_facts, pattern_facts
 from sparsescope_viewer.heat.thumbnails import ConfigStrip, Thumbnail, make_thumbnails
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.figures import Figures
 from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, combo, label, row, tip
+from sparsescope_viewer.widgets.legend import Legend
 
 _MODES = {
     Mode.ZEROS.value: "Where the weights are not zero. A zero is a value equal to the zero point",
@@ -41,8 +47,9 @@ class HeatPanel(QWidget):
         self._shown: Subject | None = None
         self._asked: tuple[object, ...] = ()
         self.title = Line(bold=True, elide=Qt.TextElideMode.ElideMiddle)
-        self.pattern, self.readout = Line(), Line("faint")
+        self.pattern, self.readout, self.idle = Line(), Line("faint"), Legend()
         self._facts = ""
+        self._heads: dict[Weight, Heads] = {}
         self.modes = Segments(_MODES)
         self.modes.show_choice(self.mode.value)
         self.block = combo([str(block) for block in STANDARD_BLOCKS], "Block config, as rows x columns. Type any other")
@@ -56,7 +63,10 @@ class HeatPanel(QWidget):
         self.axes, self.canvas, self.strip = AxisPicker(), HeatCanvas(document.tasks), ConfigStrip()
         controls = row(self.modes, STRETCH, label("Block"), self.block)
         heading = row(self.title, self.stored_order)
-        box = column(heading, self.pattern, self.readout, controls, self.axes, self.canvas, self.strip, margin=5)
+        self.idle.hide()
+        box = column(
+            heading, self.pattern, self.readout, controls, self.axes, self.canvas, self.idle, self.strip, margin=5
+        )
         box.setStretchFactor(self.canvas, 1)
         box.setSpacing(3)
         self.setLayout(box)
@@ -69,6 +79,8 @@ class HeatPanel(QWidget):
         self.strip.chosen_elsewhere.connect(lambda config: self._encode_as(config, config.kernel_target))
         self.stored_order.toggled.connect(self._refresh)
         self.axes.changed.connect(self._refresh)
+        figures.changed.connect(self._mark)
+        document.drawn.connect(self._find_heads)
         self.block.activated.connect(self._show_blocks)
         document.display.block_changed.connect(self._show_blocks)
         for signal in (
@@ -104,20 +116,21 @@ class HeatPanel(QWidget):
             before, after, document.display.view, self.mode, document.display.block, None, self.stored_order.isChecked()
         )
         weight = subject.weight
-        self.axes.show_shape(weight.tensor.shape if weight else ())
+        self.axes.show_shape(*(weight.tensor.shape, axis_names(weight)) if weight else ((), ()))
         subject = subject._replace(slicing=self.axes.slicing)
         if (subject, document.target) == self._asked:
             return
         self._asked = subject, document.target
         self.block.setCurrentText(str(document.display.block))
         self.stored_order.setVisible(bool(weight and weight.shuffle))
-        self.title.say(weight.tensor.label if weight else "")
+        self.title.say(names_of(self._model_of(weight)).weight(weight) if weight else "")
+        self.title.setToolTip(tip(weight.tensor.label if weight else ""))
         self._facts = facts(weight) if weight else ""
         self.readout.say(self._facts)
-        document.tasks.cancel("heat", "configs")
+        document.tasks.cancel("heat", "configs", "heads")
         if weight is None:
             self._show_message(
-                "Select a weight in the table or an op in the graph."
+                "Select a weight in the layers or an op in the graph."
                 if scene and scene.after.summaries
                 else "This model has no constant tensors."
             )
@@ -141,9 +154,10 @@ class HeatPanel(QWidget):
         return old is not None and new is not None and old.tensor is new.tensor
 
     def _show_message(self, message: str) -> None:
-        self._shown = None
+        self._shown, self._heads = None, {}
         self.canvas.show_message(message)
         self.pattern.say("")
+        self._mark()
         self.strip.show_thumbnails([], self._document.display.block)
 
     def _show(self, subject: Subject, figures: list[Figure], overviews: list[Patch]) -> None:
@@ -155,7 +169,9 @@ class HeatPanel(QWidget):
         self.canvas.show_figures(figures, overviews, keeps_view=keeps_view)
         if scene is None or weight is None:
             return
-        model, target = (scene.after if weight is subject.after else scene.before).model, document.target
+        model, target = self._model_of(weight), document.target
+        self._mark()
+        self._find_heads()
 
         def work() -> tuple[str, list[Thumbnail]]:
             return pattern_facts(model, weight), make_thumbnails(model, weight, sheet_of(weight), target, subject.block)
@@ -165,6 +181,45 @@ class HeatPanel(QWidget):
             self.strip.show_thumbnails(made[1], subject.block)
 
         document.tasks.start("configs", work, done, is_urgent=True)
+
+    def _model_of(self, weight: Weight) -> Model:
+        scene = self._document.display.scene
+        assert scene is not None
+        is_after = weights_of(scene.after.model).stored.get(weight.id) is weight
+        return scene.after.model if is_after else scene.before.model
+
+    def _find_heads(self) -> None:
+        """They take a walk through the graph, so they wait for the first paint."""
+        weights = {figure.weight for figure in self.canvas.figures if figure.weight}
+        self._heads = {weight: heads for weight, heads in self._heads.items() if weight in weights}
+        wanted = {weight: self._model_of(weight) for weight in weights - self._heads.keys()}
+        if not wanted or self._document.is_fresh:
+            return
+
+        def done(found: dict[Weight, Heads]) -> None:
+            self._heads |= found
+            self._mark()
+
+        self._document.tasks.start(
+            "heads", lambda: {each: heads_of(model, each) for each, model in wanted.items()}, done
+        )
+
+    def _mark(self) -> None:
+        marks = [self._marks_of(figure) for figure in self.canvas.figures]
+        self.canvas.show_marks(marks)
+        idle = idle_facts(marks[-1]) if marks else ""
+        self.idle.show_entries([(idle, IDLE)])
+        self.idle.setVisible(bool(idle))
+
+    def _marks_of(self, figure: Figure) -> tuple[Marks, Marks]:
+        weight = figure.weight
+        if weight is None or self._document.display.scene is None:
+            return Marks(), Marks()
+        activity, readers = self._figures.of(self._model_of(weight)).activity, [use.op.id for use in weight.uses]
+        selected = self._document.display.selection.op
+        reader = selected if selected in readers else next(iter(readers), None)
+        idle = activity.layers.get(reader) if activity and reader is not None else None
+        return marks_for(figure.sheet, weight, self._heads.get(weight, {}), idle)
 
     def _encode_as(self, config: Config, target: Target | None = None) -> None:
         """`target` is one to switch to, on which the config has no obstacle."""

@@ -9,8 +9,9 @@ from sparsescope.findings.units import pattern_in
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
-from sparsescope.text import dims, percent
+from sparsescope.text import counted, dims, percent
 from sparsescope_viewer.heat.figure import Figure
+from sparsescope_viewer.heat.marks import Marks
 from sparsescope_viewer.state.scene import View
 
 
@@ -38,21 +39,21 @@ class Subject(NamedTuple):
         if weight.shuffle and (self.shows_stored_order or (is_compared and before and not before.shuffle)):
             stored = sheet_of(weight, stored_order=True)
             return [
-                Figure(sheet, self.mode, self.block, "Logical order"),
-                Figure(stored, self.mode, self.block, "Stored order"),
+                Figure(weight, sheet, self.mode, self.block, "Logical order"),
+                Figure(None, stored, self.mode, self.block, "Stored order"),
             ]
         if not is_compared or before is None:
-            return [Figure(sheet, self.mode, self.block)]
+            return [Figure(weight, sheet, self.mode, self.block)]
         old = sheet if before.tensor is weight.tensor else self._sheet(before)
         if self.view is View.DIFF and before.tensor.shape == weight.tensor.shape:
             title = f"{stored_text(before)} → {stored_text(weight)}"
             if self.mode is Mode.VALUES:
-                return [Figure(scaled_to_change(sheet, old), Mode.CHANGE, self.block, f"Change: {title}", old)]
-            return [Figure(sheet, Mode.DIFF, self.block, title, old)]
+                return [Figure(weight, scaled_to_change(sheet, old), Mode.CHANGE, self.block, f"Change: {title}", old)]
+            return [Figure(weight, sheet, Mode.DIFF, self.block, title, old)]
         sheet = sheet._replace(peak=old.peak)  # one colour bar serves both
         return [
-            Figure(old, self.mode, self.block, f"Before: {stored_text(before)}"),
-            Figure(sheet, self.mode, self.block, f"After: {stored_text(weight)}"),
+            Figure(before, old, self.mode, self.block, f"Before: {stored_text(before)}"),
+            Figure(weight, sheet, self.mode, self.block, f"After: {stored_text(weight)}"),
         ]
 
     def _sheet(self, weight: Weight) -> Sheet:
@@ -74,3 +75,8 @@ def pattern_facts(model: Model, weight: Weight) -> str:
         return pattern.label
     how = pattern.label if pattern.kind == "dense" else f"pruned: {pattern.label}"
     return f"{percent(count_zeros(weight) / weight.tensor.elements)} zeros, {how}"
+
+
+def idle_facts(marks: tuple[Marks, Marks]) -> str:
+    idle = sum(len(side.idle) for side in marks)
+    return f"{counted(idle, 'channel')} never {'fires' if idle == 1 else 'fire'} on your data" if idle else ""

@@ -1,4 +1,4 @@
-"""The block configs of one tensor side by side."""
+"""The block configs that are of use for one tensor, side by side."""
 
 from functools import partial
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from sparsescope.sparse.layout import Block
 from sparsescope.targets import Target
 from sparsescope.text import percent, size
 from sparsescope_viewer.widgets import theme
-from sparsescope_viewer.widgets.basics import button, column, row, tip
+from sparsescope_viewer.widgets.basics import STRETCH, Line, button, column, row, tip
 from sparsescope_viewer.widgets.pictures import to_image
 
 _SIDE = 32
-_LINE = 13
+_LINE, _PICTURE = 13, 22
 
 
 class Thumbnail(NamedTuple):
@@ -43,16 +43,26 @@ def make_thumbnails(model: Model, weight: Weight, sheet: Sheet, target: Target, 
     return thumbnails
 
 
+def _caption(configs: list[Config]) -> str:
+    usable = [config for config in configs if not config.obstacle]
+    if not usable:
+        return f"No use in storing it sparse: {configs[0].obstacle}" if configs else ""
+    if all(config.why_no_kernel for config in usable):
+        return "Store it sparse, for a smaller file but no more speed:"
+    return "Store it sparse. Only a block with a kernel can be faster:"
+
+
 class ConfigButton(QAbstractButton):
     def __init__(self) -> None:
         super().__init__()
         self.thumbnail: Thumbnail | None = None
         self.is_current = False
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setMaximumWidth(110)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def sizeHint(self) -> QSize:
-        return QSize(64, 4 * _LINE + 46)
+        return QSize(64, 3 * _LINE + _PICTURE + 8)
 
     def show_thumbnail(self, thumbnail: Thumbnail | None) -> None:
         self.thumbnail = thumbnail
@@ -83,23 +93,22 @@ class ConfigButton(QAbstractButton):
             painter.setPen(QPen(colours.accent if is_lit else colours.line, 2 if self.hasFocus() else 1))
             painter.setBrush(theme.mixed(colours.base, colours.good, 0.14) if config.is_best else colours.base)
             painter.drawRoundedRect(area.adjusted(0.5, 0.5, -0.5, -0.5), 4, 4)
-            painter.drawImage(QRectF(5, _LINE + 4, area.width() - 10, 38), image)
+            painter.drawImage(QRectF(5, _LINE + 4, area.width() - 10, _PICTURE), image)
             lines = (
                 (
                     2,
                     f"{stats.block} ★" if config.is_best else str(stats.block),
                     colours.good if config.is_best else colours.text,
                 ),
-                (_LINE + 43, f"{percent(stats.empty_share)} empty", colours.text),
                 (
-                    2 * _LINE + 43,
+                    _LINE + _PICTURE + 5,
                     "–" if stats.encoded_bytes is None else size(stats.encoded_bytes),
                     colours.faint if config.obstacle else colours.text,
                 ),
                 (
-                    3 * _LINE + 43,
-                    "CPU kernel" if config.kernel_target else "no kernel" if config.why_no_kernel else "✓ kernel",
-                    colours.accent if config.kernel_target else colours.faint if config.why_no_kernel else colours.good,
+                    2 * _LINE + _PICTURE + 5,
+                    f"{percent(stats.empty_share)} empty" if config.why_no_kernel else "✓ kernel",
+                    colours.faint if config.why_no_kernel else colours.good,
                 ),
             )
             for number, (top, text, colour) in enumerate(lines):
@@ -118,12 +127,15 @@ class ConfigStrip(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.buttons = [ConfigButton() for _ in range(len(STANDARD_BLOCKS) + 1)]
-        box = row(*self.buttons)
+        self.caption = Line("faint")
+        box = row(*self.buttons, STRETCH)
+        for number in range(len(self.buttons)):
+            box.setStretch(number, 100)
         box.setSpacing(3)
         self._elsewhere: Config | None = None
         self.switch = button("", "Switch the target, and encode this tensor for its kernel", self._announce_elsewhere)
         self.switch.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.setLayout(column(box, self.switch))
+        self.setLayout(column(self.caption, box, self.switch))
         for each in self.buttons:
             each.clicked.connect(partial(self._announce, each))
         self.show_thumbnails([], STANDARD_BLOCKS[0])
@@ -140,7 +152,9 @@ class ConfigStrip(QWidget):
             thumbnail = thumbnails[number] if number < len(thumbnails) else None
             each.is_current = thumbnail is not None and thumbnail.config.stats.block == current
             each.show_thumbnail(thumbnail)
-        self.buttons[-1].setVisible(len(thumbnails) == len(self.buttons))
+            if thumbnails:  # while they are being worked out, the strip keeps its size
+                each.setVisible(thumbnail is not None and (not thumbnail.config.obstacle or each is self.buttons[-1]))
+        self.caption.say(_caption([each.config for each in thumbnails]))
         self._elsewhere = config = next((each.config for each in thumbnails if each.config.kernel_target), None)
         self.switch.setVisible(config is not None)
         if config:
