@@ -39,7 +39,7 @@ class User:
 
     def settle(self):
         """Waits for all but the runtime check, which most tests have no use for."""
-        wait_until(lambda: not self.document.tasks.is_busy)
+        wait_until(lambda: not self.document.tasks.is_busy and not self.document.is_fresh)
 
     def await_check(self):
         wait_until(lambda: self.window.is_settled)

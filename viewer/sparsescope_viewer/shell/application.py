@@ -110,7 +110,7 @@ def _screenshot(window: MainWindow, request: Request | None, path: Path, at_firs
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         if failures or (document.preview and document.preview.error and request and request.recipe.steps):
             raise failures[0] if failures else SparsescopeError(document.preview and document.preview.error)
-        QApplication.processEvents()
+        QApplication.sendPostedEvents()
         window.progress.hide()
         save_image(window.grab().toImage(), path)
     finally:

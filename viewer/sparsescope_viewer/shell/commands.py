@@ -1,5 +1,6 @@
 """What the File and Pipeline menus do: the dialogs, and the work that follows them."""
 
+from typing import TYPE_CHECKING
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,9 +19,11 @@ from sparsescope.text import printable
 from sparsescope_viewer.state.data import DataRequest
 from sparsescope_viewer.state.loading import Request, stamp_of
 from sparsescope_viewer.state.session import Session
-from sparsescope_viewer.tradeoff.goal import GoalDialog
 from sparsescope_viewer.widgets.banner import Banner
 from sparsescope_viewer.widgets.basics import tip
+
+if TYPE_CHECKING:
+    from sparsescope_viewer.tradeoff.goal import GoalDialog
 
 _MODELS = "Models (*.tflite *.circle *.task *.litertlm *.lite *.cc *.cpp *.c *.h);;All files (*)"
 _FORMATS = {"tflite": "TensorFlow Lite (*.tflite)", "circle": "Circle (*.circle)", "cc": "C array (*.cc)"}
@@ -280,5 +283,7 @@ class Commands:
 
     def ask_for_goal(self) -> None:
         """The dialog is kept, so that it opens with the last answers."""
+        from sparsescope_viewer.tradeoff.goal import GoalDialog
+
         self.goal_dialog = self.goal_dialog or GoalDialog(self._window, self._session)
         self.goal_dialog.open()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from sparsescope.analysis.matching import with_ids_of
 from sparsescope.errors import InputError
@@ -27,6 +27,8 @@ from sparsescope_viewer.state.tasks import Tasks
 
 # The channel for work that ends in an edit of the pipeline. Any other edit cancels it.
 PROPOSAL = "proposal"
+# From the last urgent result until it is on the screen.
+_PAINT_MS = 30
 
 
 class Document(QObject):
@@ -60,7 +62,9 @@ class Document(QObject):
         self.is_fresh = False
         self.tasks.failed.connect(self.failed)
         self.tasks.cancelled.connect(self._note_cancelled)
-        self.tasks.changed.connect(self._notice_drawn)
+        self._painting = QTimer(self, singleShot=True, interval=_PAINT_MS)
+        self._painting.timeout.connect(self._notice_drawn)
+        self.tasks.changed.connect(self._await_paint)
         self.pipeline.edited.connect(self._follow_edit)
         self.pipeline.step_changed.connect(self._refresh)
 
@@ -154,6 +158,10 @@ class Document(QObject):
         self.opened.emit(is_reload)
         for signal in (self.pipeline.changed, self.display.scene_changed, self.preview_changed, self.data.changed):
             signal.emit()
+
+    def _await_paint(self) -> None:
+        if self.is_fresh and not self.tasks.has_urgent_work and not self._painting.isActive():
+            self._painting.start()
 
     def _notice_drawn(self) -> None:
         if self.is_fresh and not self.tasks.has_urgent_work:
