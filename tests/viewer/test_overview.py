@@ -53,3 +53,10 @@ def test_the_first_paint_does_without_matplotlib(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "sparsescope_viewer", saved(nets.mlp(), tmp_path / "m.tflite")]
     done = subprocess.run([*command, "--first-paint", "--screenshot", tmp_path / "out.png"], capture_output=True)
     assert (done.returncode, b"PySide6" in done.stderr, b"matplotlib" in done.stderr) == (0, True, False)
+
+
+def test_a_pass_gets_no_credit_for_what_any_rewrite_saves(user):
+    path = saved(nets.mlp(zeros=0), user.folder / "padded.tflite")
+    path.write_bytes(path.read_bytes() + bytes(20_000))
+    user.open(path)
+    assert list(user.tab(user.space.overview).buttons) == ["quantize"]

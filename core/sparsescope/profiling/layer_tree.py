@@ -94,8 +94,9 @@ class _Builder:
         weight, name = summary.weight, self._names.weight(summary.weight)
         stored = [tensor for tensor in (weight.tensor, weight.scales, weight.zero_points) if tensor]
         size = sum(tensor.stored_bytes for tensor in stored if tensor.buffer not in self._buffers)
+        is_counted = summary.is_layer and weight.tensor.buffer not in self._buffers
         self._buffers.update(tensor.buffer for tensor in stored)
-        totals = Totals(size, summary.zeros or 0, weight.tensor.elements) if summary.is_layer else Totals(size)
+        totals = Totals(size, summary.zeros or 0, weight.tensor.elements) if is_counted else Totals(size)
         title = "weights" if name == layer else _below(name, layer)
         return Node(name, title, totals, weights=(weight.id,), weight=summary)
 

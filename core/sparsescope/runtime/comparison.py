@@ -1,5 +1,6 @@
 """Compares two models in one runtime."""
 
+from sparsescope.errors import SparsescopeError
 from sparsescope.analysis.diff import diff
 from sparsescope.analysis.matching import with_ids_of
 from sparsescope.data.samples import Samples
@@ -35,6 +36,16 @@ def compare(first: Model, second: Model, samples: Samples | None = None) -> Veri
         for check in comparison.checks(LITERT_ENGINES, strict=LITERT_ENGINES)
     ]
     return comparison.verification([*checks, *interface_checks(first, second)])
+
+
+def accuracy_alone(model: Model, samples: Samples) -> Verification:
+    """No check, and the model's accuracy as both before and after. Raises SparsescopeError if it has none."""
+    bench = Bench(model, samples)
+    (run,) = bench.run_all([(Subject(model).without_sparse_faults(), Engine.XNNPACK)])
+    found = accuracy(bench, run, run)
+    if found is None:
+        raise SparsescopeError(run.error or "the model's outputs are not scores for these labels")
+    return Verification((), bench.describe_inputs(found.labels.size), found)
 
 
 def comparing_bench(first: Model, second: Model, samples: Samples | None) -> Bench:

@@ -29,14 +29,16 @@ class Gain(NamedTuple):
 def gains(runners: Mapping[Pass | None, Callable[..., Result]]) -> list[Gain]:
     """`runners` has the present pipeline under None. The largest gain comes first."""
     found, present = [], runners[None]()
-    before = (present.image() if present.stages else image_of(present.source)).size
+    # Writing a file anew can make it smaller by itself, which is no merit of any one pass.
+    rewritten = present.image().size
+    before = rewritten if present.stages else image_of(present.source).size
     for fix in (fix for fix in CANDIDATES if fix in runners):
         try:
-            saved = before - runners[fix]().image().size
+            after = runners[fix]().image().size
         except SparsescopeError:  # this model or target cannot take it, so there is nothing to offer
             continue
-        if saved >= _LEAST_SHARE * before:
-            found.append(Gain(fix, saved, saved / before))
+        if min(before, rewritten) - after >= _LEAST_SHARE * before:
+            found.append(Gain(fix, before - after, 1 - after / before))
     return sorted(found, key=lambda gain: -gain.saved)
 
 

@@ -129,12 +129,12 @@ class Assessment(QObject):
         has_result = self.has_something_to_check
 
         def check() -> "Verification":
-            from sparsescope.runtime.comparison import compare
+            from sparsescope.runtime.comparison import accuracy_alone, compare
             from sparsescope.runtime.verification import verify
 
-            if other or not has_result:
-                return compare(result.source, other[1] if other else result.source, samples)
-            return verify(result, samples)
+            if other:
+                return compare(result.source, other[1], samples)
+            return accuracy_alone(result.source, samples) if samples and not has_result else verify(result, samples)
 
         def measure() -> "Cost":
             from sparsescope.runtime.comparison import comparing_bench

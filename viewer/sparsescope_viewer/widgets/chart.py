@@ -122,7 +122,6 @@ class ChartView(QWidget):
 
         def done(made: "tuple[QImage, list[Spot]]") -> None:
             self._image, self.spots = made
-            self._image.setDevicePixelRatio(scale)
             self.update()
 
         self._document.tasks.start(self._channel, work, done, failed=self.say)
@@ -147,7 +146,7 @@ class ChartView(QWidget):
                 room = self.rect().adjusted(16, 0, -16, 0)
                 painter.drawText(room, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.message)
                 return
-            painter.drawImage(0, 0, self._image)
+            painter.drawImage(self.rect(), self._image)  # stretched, until it is redrawn for a new size
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(colours.accent if self.hasFocus() else colours.text, 2))
             marked = self.marked
