@@ -1,10 +1,9 @@
 """Compares two models in one runtime."""
 
-from sparsescope.errors import SparsescopeError
 from sparsescope.analysis.diff import diff
 from sparsescope.analysis.matching import with_ids_of
 from sparsescope.data.samples import Samples
-from sparsescope.errors import InputError
+from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.isolation import warm_children
 from sparsescope.model import Model
 from sparsescope.model.entries import entries_of

@@ -1,10 +1,10 @@
 """What the File and Pipeline menus do: the dialogs, and the work that follows them."""
 
-from typing import TYPE_CHECKING
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox, QWidget
