@@ -73,14 +73,16 @@ def _simplified(match: re.Match[bytes]) -> bytes:
 def _models(text: bytes) -> Iterator[tuple[str, Reader]]:
     if width := _element_bytes(text, 0):  # a bare list, made to be included between braces
         yield "array", partial(_numbers, "the array", text, 0, len(text), width)
-    for match in _STRINGS_OR_BRACE.finditer(text):
+    position = 0
+    while match := _STRINGS_OR_BRACE.search(text, position):
         checkpoint()
-        start = match.start()
+        start, position = match.span()
         if text[start] == ord("{"):
-            if width := _element_bytes(text, start + 1):
-                name = _name_before(text, start)
-                yield name, partial(_numbers, name, text, start + 1, text.find(b"}", start), width)
-        elif _spells_a_model(text[start : min(match.end(), start + _LONGEST_DECLARATION)]):
+            if width := _element_bytes(text, position):
+                name, end = _name_before(text, start), text.find(b"}", start)
+                yield name, partial(_numbers, name, text, position, end, width)
+                position = max(position, end)
+        elif _spells_a_model(text[start : min(position, start + _LONGEST_DECLARATION)]):
             yield _name_before(text, start), partial(_strings, match[0])
 
 
