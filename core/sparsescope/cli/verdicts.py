@@ -24,6 +24,8 @@ def verification_json(verification: "Verification") -> dict[str, Any]:
             "detail": check.detail,
             "error": check.error if check.error is not None and math.isfinite(check.error) else None,
             "top1_agreement": check.top1_agreement,
+            "signature": check.signature or None,
+            "top1_signature": check.top1_signature or None,
         }
         for check in verification.checks
     ]

@@ -1,4 +1,4 @@
-"""What an input is for, as far as the ops that read it tell: token ids or a mask."""
+"""What an input is for, as far as the ops that read it tell: token ids, positions or a mask."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,7 @@ _HANDING_ON = {
     **dict.fromkeys(("MINIMUM", "MAXIMUM", "CONCATENATION", "PACK"), (0, 1)),
     **dict.fromkeys(("SELECT", "SELECT_V2"), (1, 2)),
 }
+_ANY_AXIS = tuple(range(8))
 # A mask is scaled by at least this before it is added to attention scores.
 _MASKING_FACTOR = 1e3
 
@@ -35,6 +36,27 @@ def table_rows(model: Model, tensor: Tensor) -> int | None:
     if tensor.dtype.is_integer and sizes:
         sizes.append(int(np.iinfo(tensor.dtype.numpy).max) + 1)
     return max(1, min(sizes)) if sizes else None
+
+
+def cache_length(model: Model, tensor: Tensor) -> int | None:
+    """For an input that says where a cache is written, how many positions the shortest such cache has."""
+    lengths = []
+    for op, slot in _readers(model, tensor, _HANDING_ON | dict.fromkeys(("PACK", "CONCATENATION"), _ANY_AXIS)):
+        if op.kind == "DYNAMIC_UPDATE_SLICE" and slot == 2:
+            cache, update = model.operand(op, 0), model.operand(op, 1)
+            if cache and update:
+                lengths += [whole for whole, part in zip(cache.shape, update.shape, strict=False) if whole > part]
+    return min(lengths, default=None)
+
+
+def is_added_to_scores(model: Model, mask: Tensor) -> bool:
+    """Such a mask lets a position through with 0, where others do with 1."""
+    return mask.dtype.is_float and any(
+        op.kind == "ADD"
+        and op.output is not None
+        and any(reader.kind == "SOFTMAX" for reader, _ in _readers(model, model.tensors[op.output], _HANDING_ON))
+        for op, _ in _readers(model, mask, _HANDING_ON)
+    )
 
 
 def is_mask(model: Model, name: str, tensor: Tensor) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsescope import limits
 from sparsescope.data.feed import Feed, Inputs
-from sparsescope.data.input_roles import is_mask, table_rows
+from sparsescope.data.input_roles import cache_length, is_added_to_scores, is_mask, table_rows
 from sparsescope.errors import InputError
 from sparsescope.model import DType, Model, Tensor
 from sparsescope.model.entries import EntryPoint
@@ -23,6 +23,8 @@ _EXTENTS = ((64, 16_000), (224, 1024), (32, 64), (8, 8))
 # Larger inputs may make all activations together this much larger.
 _MOST_ADDED_ELEMENTS = 1 << 28
 _FEWEST_COLUMNS = 4
+# Added to an attention score, this leaves it no weight. It fits float16.
+_MASKED = -1e4
 
 
 def likely_shapes(model: Model, entry: EntryPoint) -> Iterator[list[Shape]]:
@@ -89,16 +91,29 @@ class _Maker:
         is_plain_integer = dtype.is_integer and is_number and not is_image_bytes and not is_audio
         # Ones also suit the counts and positions that other plain integers hold.
         self._is_mask = dtype is DType.BOOL or is_plain_integer or (is_number and is_mask(model, name, tensor))
+        self._is_added = self._is_mask and is_added_to_scores(model, tensor)
+        self._cache_length = cache_length(model, tensor) if is_plain_integer else None
         self.samples_to_cover_table = -(-(self._rows or 0) // max(1, math.prod(shape)))
 
     def make(self, rng: np.random.Generator, number: int) -> Array:
         if self._tensor.dtype is DType.STRING:
             return np.full(self._shape, f"sample number {number}".encode())
-        if self._rows:
+        if self._cache_length:
+            values = self._positions(min(self._cache_length, self._rows or self._cache_length), rng, number)
+        elif self._rows:
             values = self._ids(self._rows, number)
+        elif self._is_added:
+            values = np.where(self._mask(rng, number), 0, _MASKED)
         else:
             values = self._mask(rng, number) if self._is_mask else self._signal(rng, number)
         return np.asarray(values, self._tensor.dtype.numpy, order="C")
+
+    def _positions(self, length: int, rng: np.random.Generator, number: int) -> Array:
+        """A run that starts the cache, one that ends it, and then runs anywhere in it."""
+        count = self._shape[-1] if self._shape else 1
+        last_start = max(0, length - count)
+        start = number * last_start if number < 2 else rng.integers(last_start + 1)
+        return np.resize((start + np.arange(count)) % length, self._shape)
 
     def _ids(self, rows: int, number: int) -> Array:
         """Steps through the table by a stride that reaches every row, from the last, before any comes again."""

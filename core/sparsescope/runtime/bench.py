@@ -26,7 +26,7 @@ from sparsescope.runner.work import call_for_a_while
 from sparsescope.runtime.interfaces import counterpart
 from sparsescope.runtime.subjects import Subject
 from sparsescope.sparse.layout import Array
-from sparsescope.text import counted
+from sparsescope.text import counted, shorten
 
 # A run takes no further samples after this long. The one that gives accuracy is worth a longer wait.
 RUN_SECONDS, LABELLED_RUN_SECONDS = 10.0, 120.0
@@ -141,7 +141,9 @@ class Bench:
     def describe_inputs(self, compared: int = 0) -> str:
         given = next((feed for feed in self.given if feed), None)
         if self.samples is None or given is None:
-            return counted(compared, "made-up input") if compared else "made-up inputs"
+            labels = shorten(", ".join(entry.label for entry in self.entries))
+            each = f" for each of {labels}" if len(self.entries) > 1 else ""
+            return (counted(compared, "made-up input") if compared else "made-up inputs") + each
         count = len(self._order(given))
         part = f"{compared:,} of " if 0 < compared < count else ""
         fitted = " that no pass was fitted on" if count < given.count else ", which was also fitted on" * self.holds_out

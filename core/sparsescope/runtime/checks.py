@@ -48,6 +48,9 @@ class Check(NamedTuple):
     top1_agreement: float | None = None
     # For the summary: the runtime's name, whatever its settings.
     runtime: str = ""
+    # In a model with several: the one with the largest error, and the one that top-1 is for.
+    signature: str = ""
+    top1_signature: str = ""
 
     @property
     def is_match(self) -> bool:
@@ -57,13 +60,17 @@ class Check(NamedTuple):
     def outcome(self) -> str:
         text = self.verdict.value
         if self.error and math.isfinite(self.error):
-            text += f" (by up to {error_text(self.error)})"
+            text += f" (by up to {error_text(self.error)}{_within(self.signature)})"
         if self.top1_agreement is not None:
-            text += f", top-1 agreement {percent(self.top1_agreement)}"
+            text += f", top-1 agreement {percent(self.top1_agreement)}{_within(self.top1_signature)}"
         return f"{text}: {self.detail}" if self.detail else text
 
     def __str__(self) -> str:
         return f"{self.checker}, {self.subject}: {self.outcome}"
+
+
+def _within(signature: str) -> str:
+    return f" in {signature}" if signature else ""
 
 
 def error_text(error: float) -> str:

@@ -104,7 +104,7 @@ class Comparison:
             if reference.outputs is None:
                 return check._replace(detail=result.error)
             return check._replace(verdict=Verdict.FAILS, detail=result.error, blocks_export=True)
-        measured = check._replace(error=found.error, top1_agreement=found.top1_agreement)
+        measured = found.noted_in(check)
         if found.is_rounding:
             if not self._has_evidence(found):
                 return check._replace(verdict=Verdict.NO_EVIDENCE, detail=self._why_no_evidence(found))

@@ -8,7 +8,8 @@ from sparsescope.data.values import has_steps, to_real
 from sparsescope.model import Tensor
 from sparsescope.runner.distance import Distance, distance
 from sparsescope.runtime.bench import Bench, Run
-from sparsescope.runtime.scores import classes_of, score_output
+from sparsescope.runtime.checks import Check
+from sparsescope.runtime.scores import classes_of, is_language_model, score_output
 from sparsescope.sparse.layout import Array
 
 # Summing in another order moves a float32 result about 1e-7 per layer; dropped weights move it far more.
@@ -40,6 +41,9 @@ class Gap(NamedTuple):
 class Difference(NamedTuple):
     gaps: list[Gap]
     top1_agreement: float | None
+    # Where the error is largest, and where top-1 was taken. They are named only if there is a choice.
+    signature: str = ""
+    top1_signature: str = ""
 
     @property
     def error(self) -> float:
@@ -51,6 +55,14 @@ class Difference(NamedTuple):
         """The root mean square, for the output where that is largest."""
         return max((gap.distance.overall for gap in self.gaps), default=0.0)
 
+    def noted_in(self, check: Check) -> Check:
+        return check._replace(
+            error=self.error,
+            top1_agreement=self.top1_agreement,
+            signature=self.signature,
+            top1_signature=self.top1_signature,
+        )
+
     @property
     def is_rounding(self) -> bool:
         return all(gap.is_rounding for gap in self.gaps)
@@ -60,7 +72,8 @@ def difference(bench: Bench, reference: Run, result: Run) -> Difference | None:
     """On real values, over the samples that both runs reached. None if either failed."""
     if reference.outputs is None or result.outputs is None:
         return None
-    gaps, agreement = [], None
+    gaps, agreement, top1_signature = [], None, ""
+    labels = [entry.label if len(reference.entries) > 1 else "" for entry in reference.entries]
     for number, (old_entry, new_entry) in enumerate(zip(reference.entries, result.entries, strict=True)):
         count = min(len(reference.outputs[number]), len(result.outputs[number]))
         old, new = (real_outputs(run, number, count) for run in (reference, result))
@@ -68,10 +81,11 @@ def difference(bench: Bench, reference: Run, result: Run) -> Difference | None:
             found = distance(a, b)
             responds = not bench.is_varied[number] or _varies(a, tensor)
             gaps.append(Gap(number, tensor, found, responds and found.compared > 0))
-        scored = score_output(old_entry, old) if bench.given[number] else None
+        scored = score_output(old_entry, old) if bench.given[number] or is_language_model(old_entry) else None
         if agreement is None and scored is not None and scored < len(new):
-            agreement = _agreement(old[scored], new[scored])
-    return Difference(gaps, agreement)
+            agreement, top1_signature = _agreement(old[scored], new[scored]), labels[number]
+    worst = max(gaps, key=lambda gap: gap.distance.worst, default=None)
+    return Difference(gaps, agreement, labels[worst.entry] if worst and worst.distance.worst else "", top1_signature)
 
 
 def real_outputs(run: Run, entry: int, count: int | None = None) -> list[list[Array]]:

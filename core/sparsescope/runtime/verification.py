@@ -119,7 +119,7 @@ class _Verifier:
         found = difference(bench, reference, run)
         if found is None:
             return check
-        check = check._replace(error=found.error, top1_agreement=found.top1_agreement)
+        check = found.noted_in(check)
         if found.is_rounding:
             return check._replace(verdict=Verdict.ROUNDING if found.error else Verdict.IDENTICAL)
         is_quantized = _rounds_activations(self._result.model)
