@@ -77,3 +77,12 @@ def test_shuffle_switches_the_target_and_the_format(user):
     assert not user.export("out.tflite").exists()
     assert "Only a .circle file" in user.message
     assert read(user.export("out.circle")).format == "circle"
+
+
+def test_a_c_array_is_exported_for_micro_and_opens_again(user):
+    user.open(nets.mlp())
+    user.add_pass("sparse-encode")
+    exported = user.export("out.cc")
+    assert "and out.h" in user.message
+    user.open(exported)
+    assert nets.kinds(user.document.preview.result.source) == nets.kinds(nets.mlp())  # Micro has no DENSIFY

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageB
 
 from sparsescope.analysis.extraction import save_weights
 from sparsescope.analysis.table import write_csv
-from sparsescope.export import Export, export, lost_target_lines
+from sparsescope.export import Export, export, implied_target, lost_target_lines
 from sparsescope.formats import format_for, replacing
 from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.recipe import Recipe, command_line
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _MODELS = "Models (*.tflite *.circle *.task *.litertlm *.lite *.cc *.cpp *.c *.h);;All files (*)"
 _FORMATS = {"tflite": "TensorFlow Lite (*.tflite)", "circle": "Circle (*.circle)", "cc": "C array (*.cc)"}
+_BUNDLES = {"task": "MediaPipe bundle (*.task)", "litertlm": "LiteRT-LM bundle (*.litertlm)"}
 _PICTURES = {"png": "PNG picture (*.png)", "svg": "SVG drawing (*.svg)"}
 
 
@@ -237,19 +239,21 @@ class Commands:
 
         self._save("Save report", f"{self._stem()}-report", {"html": "Web page (*.html)"}, save)
 
+    def _export_filters(self) -> dict[str, str]:
+        """A model from a bundle goes back into one, unless its pipeline needs another format."""
+        preview, file_format = self._document.preview, self._document.destination[1]
+        origin = preview.result.source.origin if preview else None
+        kind = origin.bundle.kind if origin and origin.bundle and file_format == "tflite" else ""
+        first: dict[str, str] = {kind: _BUNDLES[kind]} if kind in _BUNDLES else {}
+        return {**first, file_format: _FORMATS[file_format], **_FORMATS}
+
     def export(self) -> None:
-        document, preferred = self._document, self._document.destination[1]
-        path = self._ask_to_save(
-            "Export model", f"{self._stem()}-optimized", {preferred: _FORMATS[preferred], **_FORMATS}
-        )
+        document = self._document
+        path = self._ask_to_save("Export model", f"{self._stem()}-optimized", self._export_filters())
         if path is None or document.preview is None:
             return
-        pipeline, recipe, samples, request = (
-            self._document.runner(),
-            document.pipeline.recipe,
-            document.data.samples,
-            document.request,
-        )
+        recipe, samples, request = document.pipeline.recipe, document.data.samples, document.request
+        pipeline = document.runner(replace(recipe, target=recipe.target or implied_target(path)))
 
         def done(outcome: tuple[Export, list[str]]) -> None:
             written, lost = outcome
@@ -258,7 +262,8 @@ class Commands:
                 if path.resolve() == request.path.resolve():  # our own change needs no offer to reload
                     document.stamp = stamp_of(path)
             assert written.verification is not None
-            text = f"Exported {path} ({written.size:,} bytes): {written.verification.summary}"
+            header = f" and {written.header.name}" if written.header else ""
+            text = f"Exported {path} ({written.size:,} bytes){header}: {written.verification.summary}"
             self._banner.say(f"{'. '.join([text, *lost])}.", "good" if written.verification.is_clean else "warning")
 
         def work() -> tuple[Export, list[str]]:

@@ -58,7 +58,7 @@ class Welcome(QWidget):
             icon, column(title, label("See why a pruned model is no smaller or faster, and fix it.")), STRETCH
         )
         heading.setSpacing(14)
-        invitation = row(self.browse, label("or drop a .tflite, .circle or .task file here"), STRETCH)
+        invitation = row(self.browse, label("or drop a model, a bundle or a C array here"), STRETCH)
         page = column(heading, invitation, label("Examples", bold=True), grid, self._recent)
         page.setSpacing(16)
         frame = column()
