@@ -70,7 +70,8 @@ def made_up_feed(model: Model, entry: EntryPoint, shapes: Sequence[Shape] | None
 
     def sample(number: int) -> Inputs:
         rng = np.random.default_rng(number)
-        return [maker.make(rng, number) for maker in makers]
+        positions = next((maker.positions(number) for maker in makers if maker.cache_length), None)
+        return [maker.make(rng, number, positions) for maker in makers]
 
     return Feed(entry, count, lambda numbers: [sample(number) for number in numbers])
 
@@ -92,28 +93,42 @@ class _Maker:
         # Ones also suit the counts and positions that other plain integers hold.
         self._is_mask = dtype is DType.BOOL or is_plain_integer or (is_number and is_mask(model, name, tensor))
         self._is_added = self._is_mask and is_added_to_scores(model, tensor)
-        self._cache_length = cache_length(model, tensor) if is_plain_integer else None
+        self.cache_length = cache_length(model, tensor) if is_plain_integer else None
         self.samples_to_cover_table = -(-(self._rows or 0) // max(1, math.prod(shape)))
 
-    def make(self, rng: np.random.Generator, number: int) -> Array:
+    def make(self, rng: np.random.Generator, number: int, positions: Array | None) -> Array:
+        """`positions` are those at which this sample writes to a cache, if it does."""
         if self._tensor.dtype is DType.STRING:
             return np.full(self._shape, f"sample number {number}".encode())
-        if self._cache_length:
-            values = self._positions(min(self._cache_length, self._rows or self._cache_length), rng, number)
+        if self.cache_length:
+            values = np.resize(self.positions(number), self._shape)
         elif self._rows:
             values = self._ids(self._rows, number)
-        elif self._is_added:
-            values = np.where(self._mask(rng, number), 0, _MASKED)
+        elif self._is_mask:
+            if positions is not None and self._shape[-2:-1] == positions.shape and self._shape[-1] > positions.max():
+                passed = self._causal(positions)
+            else:
+                passed = self._mask(rng, number)
+            values = np.where(passed, 0, _MASKED) if self._is_added else passed
         else:
-            values = self._mask(rng, number) if self._is_mask else self._signal(rng, number)
+            values = self._signal(rng, number)
         return np.asarray(values, self._tensor.dtype.numpy, order="C")
 
-    def _positions(self, length: int, rng: np.random.Generator, number: int) -> Array:
+    def positions(self, number: int) -> Array:
         """A run that starts the cache, one that ends it, and then runs anywhere in it."""
-        count = self._shape[-1] if self._shape else 1
+        assert self.cache_length
+        length, count = min(self.cache_length, self._rows or self.cache_length), (self._shape or (1,))[-1]
         last_start = max(0, length - count)
-        start = number * last_start if number < 2 else rng.integers(last_start + 1)
-        return np.resize((start + np.arange(count)) % length, self._shape)
+        start = number * last_start if number < 2 else np.random.default_rng(number).integers(last_start + 1)
+        return np.asarray((start + np.arange(count)) % length)
+
+    def _causal(self, positions: Array) -> Array:
+        """Several tokens see only each other, since the noise in the cache would magnify any rounding.
+
+        A lone token must see that noise, or its query would have no effect.
+        """
+        columns, first = np.arange(self._shape[-1]), positions[0] if positions.size > 1 else 0
+        return np.broadcast_to((first <= columns) & (columns <= positions[:, None]), self._shape)
 
     def _ids(self, rows: int, number: int) -> Array:
         """Steps through the table by a stride that reaches every row, from the last, before any comes again."""

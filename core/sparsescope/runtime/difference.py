@@ -9,7 +9,7 @@ from sparsescope.model import Tensor
 from sparsescope.runner.distance import Distance, distance
 from sparsescope.runtime.bench import Bench, Run
 from sparsescope.runtime.checks import Check
-from sparsescope.runtime.scores import classes_of, is_language_model, score_output
+from sparsescope.runtime.scores import classes_of, score_output
 from sparsescope.sparse.layout import Array
 
 # Summing in another order moves a float32 result about 1e-7 per layer; dropped weights move it far more.
@@ -81,7 +81,7 @@ def difference(bench: Bench, reference: Run, result: Run) -> Difference | None:
             found = distance(a, b)
             responds = not bench.is_varied[number] or _varies(a, tensor)
             gaps.append(Gap(number, tensor, found, responds and found.compared > 0))
-        scored = score_output(old_entry, old) if bench.given[number] or is_language_model(old_entry) else None
+        scored = score_output(old_entry, old) if bench.given[number] else None
         if agreement is None and scored is not None and scored < len(new):
             agreement, top1_signature = _agreement(old[scored], new[scored]), labels[number]
     worst = max(gaps, key=lambda gap: gap.distance.worst, default=None)

@@ -20,18 +20,8 @@ def score_output(entry: EntryPoint, outputs: list[list[Array]]) -> int | None:
         and samples[0].shape[-1:] > (1,)
         and entry.outputs[number][0] not in state
     ]
-    named = (number for number in suitable if _is_logits(entry.outputs[number][0]))
+    named = (number for number in suitable if "logits" in entry.outputs[number][0].lower())
     return next(named, suitable[0] if suitable else None)
-
-
-def is_language_model(entry: EntryPoint) -> bool:
-    """Whether it gives logits and hands a cache on. Any token is a real input to it, so top-1 needs no data."""
-    inputs, outputs = ({name for name, _ in ports} for ports in (entry.inputs, entry.outputs))
-    return any(map(_is_logits, outputs)) and not inputs.isdisjoint(outputs)
-
-
-def _is_logits(name: str) -> bool:
-    return "logits" in name.lower()
 
 
 def classes_of(scores: Array) -> Array:

@@ -48,23 +48,29 @@ def test_positions_count_up_within_the_cache_and_masks_are_added():
         assert (np.diff(inputs["at"]) == 1).all()
         assert (inputs["at"].min(), inputs["at"].max()) == (0, CACHE - 1)
         assert set(inputs["mask"].ravel()) == {0, -1e4}
-        assert (inputs["mask"] == 0).any(-1).all()
+        for places, rows in zip(inputs["at"], inputs["mask"], strict=True):
+            first = places[0] if entry.label == "prefill" else 0
+            assert [list(np.flatnonzero(row == 0)) for row in rows] == [list(range(first, at + 1)) for at in places]
 
 
-def test_the_check_names_its_signatures_and_takes_top1_from_the_logits():
+def checked(tmp_path, signature):
     model = language_model()
-    result = run_pipeline(model, ["prune:sparsity=0.9,only=raw:head"])
-    verification = verify(result)
-    check = verification.checks[0]
-    assert verification.inputs.endswith("for each of prefill, decode")
+    entry = next(entry for entry in entries_of(model) if entry.label == signature)
+    np.savez(tmp_path / "x.npz", **made_up(model, entry))
+    samples = Samples.load(tmp_path / "x.npz", signature=signature)
+    return verify(run_pipeline(model, ["prune:sparsity=0.9,fit=false,only=raw:head"]), samples).checks[0]
+
+
+def test_the_check_names_its_signature_and_takes_top1_from_the_logits(tmp_path):
+    check = checked(tmp_path, "decode")
     assert 0 <= check.top1_agreement < 1
     assert "in decode), top-1 agreement" in check.outcome
     assert check.outcome.endswith("in decode")
 
 
 def test_a_cache_is_never_taken_for_scores(tmp_path):
-    model = language_model()
-    np.savez(tmp_path / "x.npz", **made_up(model, entries_of(model)[0]))
-    samples = Samples.load(tmp_path / "x.npz", signature="prefill")
-    check = verify(run_pipeline(model, ["prune:sparsity=0.9,only=raw:head"]), samples).checks[0]
-    assert (check.top1_signature, check.top1_agreement < 1) == ("decode", True)
+    assert checked(tmp_path, "prefill").top1_agreement is None
+
+
+def test_made_up_inputs_name_their_signatures():
+    assert verify(run_pipeline(language_model())).inputs.endswith("for each of prefill, decode")
