@@ -14,12 +14,12 @@ def manual_folder() -> Path:
 
 
 class Example(NamedTuple):
-    """`suggestion` is the spec of the pass that the example is there to show."""
+    """`suggestion` is the spec of the pass that the example is there to show, or None for the search."""
 
     file: str
     title: str
     story: str
-    suggestion: str
+    suggestion: str | None
     target: str | None = None
     inputs: str | None = "digits_inputs.npz"
 
@@ -33,6 +33,13 @@ class Example(NamedTuple):
 
 
 EXAMPLES = {
+    "dense": Example(
+        "digits_cnn.tflite",
+        "Convolutional digit classifier",
+        "Never pruned, and it comes with labelled images. Shrink it within one point of accuracy.",
+        None,
+        inputs="digits_labelled.npz",
+    ),
     "digits": Example(
         "digits.tflite",
         "Pruned digit classifier",

@@ -46,6 +46,8 @@ def test_every_corpus_model_opens_with_no_nodes_overlapping(user, path):
 
 def test_each_example_shows_its_pass_from_the_welcome_view(user):
     for name, example in EXAMPLES.items():
+        if example.suggestion is None:
+            continue
         user.click(user.window.welcome.examples[name])
         user.click(user.window.banner.action)
         user.await_check()

@@ -1,5 +1,6 @@
 import numpy as np
 
+from sparsescope_resources import EXAMPLES
 from sparsescope_viewer.state.metrics import SENSITIVITY
 from tests import nets
 from tests.viewer.user import wait_until
@@ -78,3 +79,13 @@ def test_a_plan_for_retraining_is_saved(user):
     path = user.will_name(user.folder / "plan.npz")
     user.menu("File", "Save plan")
     assert np.load(path)["mask_0"].mean() == 0.5
+
+
+def test_the_dense_example_shrinks_within_a_point_from_the_welcome_view(user):
+    user.click(user.window.welcome.examples["dense"])
+    optimizer = user.window.session.optimizer
+    user.click(user.window.banner.action, settle=False)
+    wait_until(lambda: optimizer.trials and not optimizer.is_searching, 300)
+    user.settle()
+    assert optimizer.trials.budget.max_drop == 1
+    assert user.document.preview.size < EXAMPLES["dense"].path.stat().st_size / 8

@@ -48,7 +48,7 @@ class Welcome(QWidget):
         self.browse.clicked.connect(self.browse_requested)
         grid = QGridLayout()
         for number, (name, example) in enumerate(EXAMPLES.items()):
-            story = f"{example.story} Try {example.suggestion.partition(':')[0]}."
+            story = example.story + (f" Try {example.suggestion.partition(':')[0]}." if example.suggestion else "")
             card = self.examples[name] = QCommandLinkButton(example.title, story)
             card.setIcon(QIcon(str(ICON)))
             card.setFixedSize(380, 84)

@@ -16,6 +16,7 @@ from sparsescope_viewer.shell.settings import Settings
 from sparsescope_viewer.shell.welcome import Welcome
 from sparsescope_viewer.shell.workspace import Workspace
 from sparsescope_viewer.state.loading import stamp_of
+from sparsescope_viewer.state.optimizer import Goal
 from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.banner import Banner
@@ -172,11 +173,20 @@ class MainWindow(QMainWindow):
             self.workspace.graph.canvas.setFocus()
         if request.example is None:
             self.settings.add_recent_file(request.path)
-        elif not document.pipeline.recipe.steps:
+        elif document.pipeline.recipe.steps:
+            return
+        elif request.example.suggestion is None:
+            self.banner.say(request.example.story, offer=("Shrink it", self._shrink_within_a_point))
+        else:
             suggestion = parse_pass(request.example.suggestion)
             self.banner.say(
                 request.example.story, offer=(f"Try {suggestion.name}", lambda: document.pipeline.add_pass(suggestion))
             )
+
+    def _shrink_within_a_point(self) -> None:
+        from sparsescope.search import Budget  # slow to import
+
+        self.session.optimizer.start(Goal("size", Budget(max_drop=1)))
 
     def _notice_change(self) -> None:
         """The whole file is in memory, so nothing is lost whatever happens to it on disk."""

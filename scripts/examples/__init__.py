@@ -1,0 +1,1 @@
+"""The example models: how each is trained and built."""
