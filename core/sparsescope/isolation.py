@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from io import BufferedReader, BufferedWriter
+from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from sparsescope.errors import SparsescopeError
@@ -21,8 +24,9 @@ _Result = TypeVar("_Result")
 _Object = TypeVar("_Object")
 _Arguments = ParamSpec("_Arguments")
 _POLL_SECONDS = 0.02
-# The child ends itself this long after its time limit, in case the parent is gone.
+# The child ends itself this long after its time limit, in case the parent is gone and native code holds the GIL.
 _GRACE_SECONDS = 5
+_SCRATCH_VARIABLE = "SPARSESCOPE_SCRATCH"
 _CHATTER = ("INFO", "WARNING", "VERBOSE", "Traceback", "File ")
 
 
@@ -36,13 +40,14 @@ class _Child:
     def __init__(self, *modules: str) -> None:
         paths = os.pathsep.join(filter(None, sys.path))
         try:
+            self._scratch = str(Path(tempfile.gettempdir(), f"sparsescope-{os.urandom(8).hex()}"))
             self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it has no name, so no kill can leave it behind)
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *modules],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1", _SCRATCH_VARIABLE: self._scratch},
             )
         except OSError as error:
             raise SparsescopeError(f"cannot start a child process: {error.strerror}") from error
@@ -99,6 +104,7 @@ class _Child:
             with suppress(OSError):
                 assert file is not None
                 file.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)  # last, since Windows removes nothing that a process holds
 
 
 class _Pool:
@@ -198,6 +204,17 @@ def _complaint(output: str) -> str:
 _held: list[Any] = []
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder for a child, which goes even if the child or its parent is killed."""
+    folder = Path(os.environ[_SCRATCH_VARIABLE])
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _hold(make: Callable[..., object], arguments: tuple[Any, ...]) -> None:
     _held[:] = [make(*arguments)]
 
@@ -216,14 +233,36 @@ def _answer(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: f
         faulthandler.cancel_dump_traceback_later()
 
 
+def _end_with_parent(requests: BufferedReader) -> None:
+    """Waits for the next request. The pipe closes when the parent ends, however that happens."""
+    with suppress(OSError):
+        if requests.peek(1):
+            return
+    shutil.rmtree(os.environ[_SCRATCH_VARIABLE], ignore_errors=True)
+    os._exit(0)
+
+
+def _serve_one(requests: BufferedReader, replies: BufferedWriter) -> None:
+    request = pickle.load(requests)
+    lookout = threading.Thread(target=_end_with_parent, args=(requests,), daemon=True)
+    lookout.start()
+    reply = _answer(*request)
+    del request  # it may hold a whole model, and the next one may be long in coming
+    pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+    replies.flush()
+    del reply
+    lookout.join()
+
+
 def _serve() -> None:
-    with os.fdopen(os.dup(1), "wb") as replies, suppress(EOFError, OSError, KeyboardInterrupt):
-        os.dup2(2, 1)  # what a runtime prints must not mix with the replies
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # on Windows, loading a DLL waits for any thread that reads stdin
+    os.dup2(2, 1)  # what a runtime prints must not mix with the replies
+    with suppress(EOFError, OSError, KeyboardInterrupt):  # a dead pipe is EPIPE, or on Windows EINVAL
         for module in sys.argv[1:]:
             import_module(module)
         while True:
-            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), replies, pickle.HIGHEST_PROTOCOL)
-            replies.flush()
+            _serve_one(requests, replies)
 
 
 if __name__ == "__main__":

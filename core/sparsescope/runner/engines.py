@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsescope.isolation import scratch_folder
+
 Array = NDArray[Any]
 
 
@@ -152,7 +154,7 @@ class OnertSession(Session):
         import onert
 
         # onert reads only files, and picks its loader by the suffix.
-        with tempfile.TemporaryDirectory(prefix="sparsescope-") as folder:
+        with scratch_folder() as folder:
             path = Path(folder, "model.circle" if program.content[4:8] == b"CIR0" else "model.tflite")
             path.write_bytes(program.content)
             self._session = onert.infer.session(str(path), "cpu")

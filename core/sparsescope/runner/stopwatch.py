@@ -1,11 +1,10 @@
 """Times a model and pieces of it in turns. It lives in a child, where the model's activations stay."""
 
 import statistics
-import time
 from collections.abc import Sequence
 
 from sparsescope.runner.engines import Array, LiteRTSession, MicroSession, Program, Session, load
-from sparsescope.runner.work import seconds_per_call
+from sparsescope.runner.work import seconds_per_call, work_clock
 
 _SHORTEST_FOR_MODEL, _SHORTEST_FOR_PIECE = 0.002, 0.0003
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 15
@@ -49,9 +48,9 @@ class Stopwatch:
 
         Taking turns cancels drift. It also makes a large piece find its weights out of the cache, as in the model.
         """
-        deadline = time.process_time() + seconds
+        deadline = work_clock() + seconds
         rounds: list[list[float]] = []
-        while len(rounds) < _FEWEST_ROUNDS or (time.process_time() < deadline and len(rounds) < _MOST_ROUNDS):
+        while len(rounds) < _FEWEST_ROUNDS or (work_clock() < deadline and len(rounds) < _MOST_ROUNDS):
             if rounds and rounds[-1][0] < _SLOWEST_WARMED:
                 self._whole.invoke(0)
             whole = seconds_per_call(self._whole, 0, self._inputs, _SHORTEST_FOR_MODEL)

@@ -1,5 +1,6 @@
 """Calls in a row within a time limit, and timing."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,6 +10,8 @@ from sparsescope.runner.engines import Array, Program, Session, load
 
 _SHORTEST_TIMING = 0.002
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
+# Processor time, which other programs on a busy machine hardly change. Windows counts that only in steps of 16 ms.
+work_clock = time.perf_counter if sys.platform == "win32" else time.process_time
 
 
 def call_for_a_while(session: Session, route: int, batch: list[list[Array]], seconds: float) -> list[list[Array]]:
@@ -34,10 +37,9 @@ def batches_within(batches: Iterable[list[list[Array]]], seconds: float) -> Iter
 
 
 def seconds_per_call(session: Session, route: int, inputs: Sequence[Array], shortest: float) -> float:
-    """In processor time, which other programs on a busy machine hardly change."""
     session.set_inputs(route, inputs)
-    start, calls = time.process_time(), 0
-    while (spent := time.process_time() - start) < shortest or not calls:
+    start, calls = work_clock(), 0
+    while (spent := work_clock() - start) < shortest or not calls:
         for _ in range(1 + calls // 4):  # reading this clock takes longer than a small op
             session.invoke(route)
             calls += 1
@@ -56,8 +58,8 @@ def time_in_turns(programs: list[Program], inputs: list[list[list[Array]]], seco
     for number in order:
         timed(number)
     rounds: list[list[float]] = [[] for _ in sessions]
-    deadline = time.process_time() + seconds
-    while len(rounds[0]) < _FEWEST_ROUNDS or (time.process_time() < deadline and len(rounds[0]) < _MOST_ROUNDS):
+    deadline = work_clock() + seconds
+    while len(rounds[0]) < _FEWEST_ROUNDS or (work_clock() < deadline and len(rounds[0]) < _MOST_ROUNDS):
         for number in order:
             rounds[number].append(timed(number))
         order.reverse()

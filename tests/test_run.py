@@ -1,0 +1,54 @@
+"""run.py, with the installing itself left out."""
+
+import sys
+import tomllib
+
+import pytest
+
+import run
+
+
+@pytest.fixture
+def made(tmp_path, monkeypatch):
+    """Whether each environment that was made replaced the one before."""
+    clears = []
+
+    def create(folder, *, clear, **_):
+        clears.append(clear)
+        (folder / "pyvenv.cfg").write_text(f"home = /usr/bin\nversion = {sys.version.split()[0]}\n")
+        run.PYTHON.touch()
+
+    monkeypatch.setattr(run, "VENV", tmp_path)
+    monkeypatch.setattr(run, "PYTHON", tmp_path / "python")
+    monkeypatch.setattr(run, "call", lambda *_: None)
+    monkeypatch.setattr("venv.create", create)
+    run.install("")
+    return clears
+
+
+def test_a_sound_environment_is_kept(made):
+    run.install("")
+    assert made == [False]
+
+
+def test_an_environment_of_another_python_is_made_anew(made, capsys):
+    (run.VENV / "pyvenv.cfg").write_text("version_info = 3.9.2\n")
+    run.install("")
+    assert made == [False, True] and ".venv was made by Python 3.9, and this is 3.1" in capsys.readouterr().err
+
+
+def test_an_environment_whose_python_is_gone_is_made_anew(made, capsys):
+    run.PYTHON.unlink()
+    run.install("")
+    assert made == [False, True] and "no longer there" in capsys.readouterr().err
+
+
+def test_it_takes_the_pythons_that_the_package_does():
+    project = tomllib.loads((run.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    too_new = 3, run.NEWEST[1] + 1
+    assert project["requires-python"] == f">={run.dotted(run.OLDEST)},<{run.dotted(too_new)}"
+    run.require_supported(run.NEWEST)
+    with pytest.raises(SystemExit, match="LiteRT has no wheel"):
+        run.require_supported(too_new)
+    with pytest.raises(SystemExit, match=r"this is 3\.10\. "):
+        run.require_supported((3, 10))
