@@ -82,7 +82,8 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
         badges["shuffled"] = None
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS - 1 :] = [Row(f"and {len(rows) - _MOST_ROWS + 1} more", "")]
-    rows += [Row(role, f"{shorten(model.subgraph_label(n), 40)} ›") for role, n in list(ops.called_subgraphs(op))[:4]]
+    for role, number in list(ops.called_subgraphs(op))[:4]:
+        rows.append(Row("body" if role == "decomposition" else role, f"{shorten(model.subgraph_label(number), 40)} ›"))
     activation = str(op.option("fused_activation_function", "NONE"))
     largest = max(found.values(), key=lambda weight: weight.tensor.elements, default=None)
     return Card(

@@ -103,6 +103,7 @@ class Group:
             if len(row) <= _MOST_ABREAST:
                 kept += row
                 continue
+            row.sort(key=lambda member: (len(member.name), member.name))  # which counts 9, 10
             stem = _stem([self.name_of(member) for member in row])
             name = f"{len(row):,} {role.lower()}s" if role else f"{len(row):,} × {stem or 'parallel'}"
             kept.append(self._bundle(row, name, is_parallel=True))

@@ -43,6 +43,7 @@ class NodePainter:
     def __init__(self) -> None:
         self._title, self._tag = Typeface(theme.font(12, bold=True)), Typeface(theme.font(10, bold=True))
         self._body, self._small = Typeface(theme.font(11)), Typeface(theme.font(10))
+        self._tiny = Typeface(theme.font(9), Qt.TextElideMode.ElideLeft)
         # Names that are cut short mostly differ at the end.
         self._tail = Typeface(theme.font(10), Qt.TextElideMode.ElideLeft)
         self.follow_theme()
@@ -79,9 +80,9 @@ class NodePainter:
         card, colour, name = _appearance(geometry, look, node)
         radius = min(box.height() / 2, 9) if card.family in TERMINALS else 3
         self._shape(painter, box, card, colour, radius, 2.5)
-        if card.zeros and card.zeros >= _NOTABLE_ZEROS and box.height() > 2 * _TAG_LINE:
-            painter.fillRect(QRectF(box.left() + 1, box.bottom() - 3, (box.width() - 2) * card.zeros, 3), theme.ZEROS)
-        width, room = box.width() - 4, max(1, int((box.height() - 2) // _TAG_LINE))
+        if card.zeros and card.zeros >= _NOTABLE_ZEROS and box.height() > _TAG_LINE:
+            painter.fillRect(QRectF(box.left() + 1, box.bottom() - 1.5, (box.width() - 2) * card.zeros, 2.5), theme.ZEROS)
+        width, room = box.width() - 4, max(1, int(box.height() // _TAG_LINE))
         face = self._tag if self._tag.fits(name, width) else self._tail
         names = [name] if room == 1 or face.fits(name, width) else face.in_two(name)
         note = look.colouring.notes[node]
@@ -98,6 +99,12 @@ class NodePainter:
             used = self._as_many_as_fit(painter, line, CENTRE, details[: len(details) - left + 1])
             details = details[max(1, used) :]
             line.translate(0, _TAG_LINE)
+
+    def result_below(self, painter: QPainter, card: Card, box: QRectF) -> None:
+        """The shape of a tag's result, beside the wire that carries it."""
+        painter.setPen(self._colours.faint)
+        area = QRectF(box.center().x() + 4, box.bottom() + 2, box.width() * 0.58, _TAG_LINE - 1)
+        self._tiny.draw(painter, area, LEFT, card.result.partition(" ")[0] if card.family in TERMINALS else card.result)
 
     def _as_many_as_fit(self, painter: QPainter, line: QRectF, alignment: Qt.AlignmentFlag, texts: list[str]) -> int:
         for count in range(len(texts), 0, -1):

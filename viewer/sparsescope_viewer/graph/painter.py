@@ -15,6 +15,7 @@ from sparsescope_viewer.widgets import theme
 
 # From this zoom on, the text of a card can be read. Below it, a node shows its name at a fixed size.
 CARD_ZOOM = 0.78
+_SHAPE_ZOOM = 0.44
 _MOST_SMOOTHED, _MOST_STUBS = 400, 64
 _DIMMED = 0.22
 
@@ -51,6 +52,8 @@ class GraphPainter:
                 self._nodes.card(painter, geometry, look, node)
             else:
                 self._nodes.tag(painter, geometry, look, node, box)
+                if zoom >= _SHAPE_ZOOM and geometry.is_vertical:
+                    self._nodes.result_below(painter, geometry.diagram.nodes[node].card_on(look.side), box)
             if severity := look.severities.get(node):
                 self._nodes.finding(painter, box, severity, 16 if is_near else 9)
         painter.setOpacity(1)

@@ -35,7 +35,7 @@ _NEEDS = {
     ERROR: "Add a pass, or compare with a file, to see errors",
     OWN_ERROR: "Add a pass, or compare with a file, to see errors",
     DEAD: "Load data to see which channels never fire",
-    SENSITIVITY: "Sensitivity has not been measured",
+    SENSITIVITY: "Optimize on your data to measure sensitivity",
 }
 
 

@@ -124,9 +124,13 @@ class Placement:
             length = 0 if wire.source == level.entry else self.extents[level.nodes[wire.source]].along
             points = layout.points(path, length)
             if frame is not None and wire.source == level.entry:
-                points = self._way_in(frame, layout, path[0]) + points
+                # Where nothing is beside the entry, a wire need not pass through it.
+                is_alone = path[0].layer == 0 and points[0] == points[1]
+                points = self._way_in(frame, layout, path[0]) + points[2 * is_alone :]
             if frame is not None and wire.target == level.exit:
-                points += self._way_out(frame, layout, path[-1])
+                way_out = self._way_out(frame, layout, path[-1])
+                is_alone = points[-1].along >= layout.extent.along - 1
+                points = points[:-1] + way_out[-1:] if is_alone else points + way_out
             self.routes.append(Route(wire, [point.moved(origin) for point in points], wire.target != level.exit))
 
     def _way_in(self, frame: int, layout: _Layout, entry: Stop) -> list[Point]:

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QWidget
 
 from sparsescope.analysis.configs import Config, block_configs
 from sparsescope.analysis.heatmap import Mode, Sheet, render
-from sparsescope.analysis.zeros import STANDARD_BLOCKS
+from sparsescope.analysis.zeros import PRUNED_FROM, STANDARD_BLOCKS
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
@@ -45,8 +45,11 @@ def make_thumbnails(model: Model, weight: Weight, sheet: Sheet, target: Target, 
 
 def _caption(configs: list[Config]) -> str:
     usable = [config for config in configs if not config.obstacle]
+    if not configs:
+        return ""
     if not usable:
-        return f"No use in storing it sparse: {configs[0].obstacle}" if configs else ""
+        is_dense = configs[0].stats.zeros < PRUNED_FROM * configs[0].stats.elements
+        return "Too few zeros to store it sparse" if is_dense else f"No use in storing it sparse: {configs[0].obstacle}"
     if all(config.why_no_kernel for config in usable):
         return "Store it sparse, for a smaller file but no more speed:"
     return "Store it sparse. Only a block with a kernel can be faster:"
