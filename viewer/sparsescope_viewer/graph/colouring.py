@@ -36,7 +36,7 @@ SAVING = Metric("Possible saving", "The bytes that a lossless pass can save on t
 BY_TITLE = {metric.title: metric for metric in (SPARSITY, *METRICS, SAVING)}
 _HEAT = ((255, 243, 190), (253, 190, 90), (238, 104, 48), (176, 20, 66))
 # Figures that span more than this ratio get a logarithmic scale, which reaches no further down than the other.
-_WIDEST_LINEAR, _WIDEST_LOGARITHMIC = 50, 1e4
+_WIDEST_LINEAR, _WIDEST_LOGARITHMIC = 50, 1e3
 
 
 class Scale(NamedTuple):
@@ -108,7 +108,10 @@ def _range(metric: Metric, known: list[float]) -> tuple[float, float, bool]:
     if metric in (SPARSITY, XNNPACK) or not finite:
         return 0, 1, False
     low, high = min(finite), max(finite)
-    return (max(low, high / _WIDEST_LOGARITHMIC), high, True) if high > low * _WIDEST_LINEAR else (0, high, False)
+    # Times add up, and the few largest are what is looked for.
+    if metric is TIME or high <= low * _WIDEST_LINEAR:
+        return 0, high, False
+    return max(low, high / _WIDEST_LOGARITHMIC), high, True
 
 
 def _value(

@@ -17,6 +17,8 @@ from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection
 
 _MOST_ANCHORS = 200
+# By so many pixels the canvas can change, as when the breadcrumbs appear, and keep its layout.
+_SLIGHT_RESIZE = 48
 # Points the camera at a new layout. It is given the old one.
 _Aim = Callable[[Geometry | None], None]
 
@@ -154,8 +156,15 @@ class Navigator(QObject):
             self.refresh()
 
     def _follow_size(self) -> None:
-        if self._is_untouched and QSizeF(self._canvas.size()) != self._laid_out_for:
+        """A layout under way is not cancelled for this, since that would end the process that it runs in."""
+        if not self._is_untouched or self._pending or self.graph is None:
+            return
+        size, planned = self._canvas.size(), self._laid_out_for
+        if max(abs(size.width() - planned.width()), abs(size.height() - planned.height())) > _SLIGHT_RESIZE:
             self._start_afresh()
+        else:
+            self._start()
+            self._is_untouched = True
 
     def _note_touched(self) -> None:
         self._is_untouched = False
@@ -211,6 +220,7 @@ class Navigator(QObject):
         aim(old)
         self._is_untouched = was_untouched
         self._document.tasks.discard(old)
+        self._follow_size()
 
     # Aims
 

@@ -81,8 +81,11 @@ class NodePainter:
         radius = min(box.height() / 2, 9) if card.family in TERMINALS else 3
         self._shape(painter, box, card, colour, radius, 2.5)
         if card.zeros and card.zeros >= _NOTABLE_ZEROS and box.height() > _TAG_LINE:
-            painter.fillRect(QRectF(box.left() + 1, box.bottom() - 1.5, (box.width() - 2) * card.zeros, 2.5), theme.ZEROS)
-        width, room = box.width() - 4, max(1, int(box.height() // _TAG_LINE))
+            painter.fillRect(
+                QRectF(box.left() + 1, box.bottom() - 1.5, (box.width() - 2) * card.zeros, 2.5), theme.ZEROS
+            )
+        # Two lines may fill it, but more leave a margin.
+        width, room = box.width() - 4, int(max(1, min(2, box.height() // _TAG_LINE), (box.height() - 5) // _TAG_LINE))
         face = self._tag if self._tag.fits(name, width) else self._tail
         names = [name] if room == 1 or face.fits(name, width) else face.in_two(name)
         note = look.colouring.notes[node]

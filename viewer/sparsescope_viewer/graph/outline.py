@@ -89,7 +89,6 @@ class Outline:
     def _add(self, model: Model, sides: int) -> None:
         if self.subgraph >= len(model.subgraphs):
             return
-        checkpoint("Naming layers")
         graph, names = model.subgraphs[self.subgraph], names_of(model)
         shared = self._shared_state[model] = {t for t, users in ops.state_users(model).items() if len(users) > 1}
         hidden = self._fold(model) if self.is_folded else set()

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from sparsescope.analysis.diff import Diff, diff
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.zeros import WeightSummary, summaries
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight, weights_of
@@ -31,7 +32,7 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "Side":
         checkpoint("Counting zeros")
-        _ = model.places, model.readers, model.producers
+        _ = model.places, model.readers, model.producers, names_of(model)
         return cls(model, summaries(model))
 
     def weight_of(self, selection: Selection) -> Weight | None:
