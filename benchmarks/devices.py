@@ -15,6 +15,7 @@ from typing import NamedTuple
 from benchmarks.backends import distance, outputs_of, run_all
 from benchmarks.chains import random_chain
 from benchmarks.models import SHARED
+from benchmarks.tables import table_models
 from benchmarks.timing import print_table
 from sparsescope.auto import choose
 from sparsescope.formats import read, serialize
@@ -47,6 +48,8 @@ def _models(chains: int) -> Iterator[tuple[str, str, Model]]:
         for path in paths:
             if path.suffix == ".tflite" and "large_input" not in path.name and not (model := read(path)).unwritable:
                 yield group, path.stem, model
+    for name, model in table_models():
+        yield "tables", name, model
     for seed in range(chains):
         yield "random chains", f"chain {seed}", random_chain(seed)
 

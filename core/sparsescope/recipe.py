@@ -93,7 +93,7 @@ class Recipe:
 
 
 def _from_version_1(recipe: Recipe) -> Recipe:
-    """Then `litert` meant only CPUs, and `only` and `skip` knew no layer names."""
+    """Then `litert` meant only CPUs, `only` and `skip` knew no layer names, and only filters were weights."""
 
     def raw(patterns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(pattern if re.fullmatch(r"#\d+:\d+", pattern) else RAW + pattern for pattern in patterns)
@@ -101,8 +101,8 @@ def _from_version_1(recipe: Recipe) -> Recipe:
     def renewed(old: Pass) -> Pass:
         new = replace(old, only=raw(old.only), skip=raw(old.skip))
         if isinstance(new, SparseEncode):  # it moved hybrid ops out of XNNPACK unasked
-            return replace(new, hybrid=True)
-        return replace(new, fit=False) if isinstance(new, Prune) else new
+            return replace(new, hybrid=True, tables=False)
+        return replace(new, fit=False, tables=False) if isinstance(new, Prune) else new
 
     steps = tuple(Step(renewed(transform), enabled) for transform, enabled in recipe.steps)
     return Recipe(steps, LITERT_CPU if recipe.target is LITERT else recipe.target)

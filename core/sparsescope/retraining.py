@@ -30,7 +30,7 @@ def save_plan(result: Result, path: PathLike) -> None:
     masks: dict[str, Array] = {}
     for weight in weights_of(pruned):
         checkpoint()
-        if weight.is_filter and (summary := summarize(weight)).zeros is not None:
+        if weight.is_learned and (summary := summarize(weight)).zeros is not None:
             tensor, key = weight.tensor, f"mask_{len(layers)}"
             exported = result.model.tensors.get(tensor.id, tensor)
             masks[key] = weight.numbers(scaled=False).nonzero()
@@ -38,7 +38,7 @@ def save_plan(result: Result, path: PathLike) -> None:
                 {
                     "layer": names_of(pruned).weight(weight),
                     "tensor": tensor.label,
-                    "op": next(use.op.kind for use in weight.uses if use.is_filter),
+                    "op": next(use.op.kind for use in weight.uses if use.is_filter or use.is_table),
                     "shape": tensor.shape,
                     "exported_shape": exported.shape,
                     "exported_type": form(exported),

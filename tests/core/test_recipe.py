@@ -25,8 +25,10 @@ VERSION_1 = """{"version": 1, "target": "micro", "passes": [
 def test_version_1_opens_whole_and_saves_again(tmp_path):
     recipe = Recipe.from_json(VERSION_1)
     assert recipe.target is MICRO
-    assert recipe.steps[0] == Step(Prune(sparsity=0.8, block=Block(1, 4), skip=("raw:a,b",), fit=False), enabled=False)
-    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("raw:w*",), hybrid=True)
+    assert recipe.steps[0] == Step(
+        Prune(sparsity=0.8, block=Block(1, 4), skip=("raw:a,b",), fit=False, tables=False), enabled=False
+    )
+    assert recipe.passes[0] == SparseEncode(strategy="converter", only=("raw:w*",), hybrid=True, tables=False)
     assert len(recipe.steps) == 9
     recipe.save(tmp_path / "r.json")
     assert Recipe.load(tmp_path / "r.json") == recipe
@@ -35,8 +37,8 @@ def test_version_1_opens_whole_and_saves_again(tmp_path):
 @pytest.mark.parametrize(
     ("version", "target", "expected"),
     [
-        (1, {"target": "litert"}, Recipe((Step(SparseEncode(hybrid=True), False),), LITERT_CPU)),
-        (1, {}, Recipe((Step(SparseEncode(hybrid=True), False),))),
+        (1, {"target": "litert"}, Recipe((Step(SparseEncode(hybrid=True, tables=False), False),), LITERT_CPU)),
+        (1, {}, Recipe((Step(SparseEncode(hybrid=True, tables=False), False),))),
         (2, {"target": "litert"}, Recipe((Step(SparseEncode(), False),), LITERT)),
     ],
 )

@@ -6,25 +6,27 @@ from sparsescope.model.weights import Use, Weight, weights_of
 
 _CANDIDATE_OPS = (ops.FULLY_CONNECTED, "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
 # Other ops that are known to run right when a filter that they share comes from DENSIFY.
-_SHARING_OPS = ("ADD", "SUB", "MUL", "GATHER", "EMBEDDING_LOOKUP")
+_SHARING_OPS = ("ADD", "SUB", "MUL", "GATHER")
 
 
 def _is_candidate_use(use: Use) -> bool:
-    return use.slot == ops.FILTER_SLOT and use.op.kind in _CANDIDATE_OPS
+    return use.is_filter and use.op.kind in _CANDIDATE_OPS
 
 
 def is_candidate(sharers: list[Weight]) -> bool:
     """For the tensors that share one buffer."""
-    return any(weight.tensor.is_sparse or any(map(_is_candidate_use, weight.uses)) for weight in sharers)
+    return any(
+        weight.tensor.is_sparse or weight.is_table or any(map(_is_candidate_use, weight.uses)) for weight in sharers
+    )
 
 
 def encoding_obstacle(model: Model, subject: Weight) -> str | None:
     tensor = subject.tensor
     sharers = weights_of(model).sharers[tensor.buffer]
     if not is_candidate(sharers):
-        return "only the weights of FULLY_CONNECTED and 2-D convolutions are encoded"
-    if len(tensor.shape) not in (2, 4):
-        return f"only weights of rank 2 or 4 are encoded, and this has rank {len(tensor.shape)}"
+        return "only the weights of FULLY_CONNECTED, 2-D convolutions, BATCH_MATMUL and embeddings are encoded"
+    if len(tensor.shape) not in (2, 3, 4):
+        return f"only weights of rank 2 to 4 are encoded, and this has rank {len(tensor.shape)}"
     for weight in sharers:
         if obstacle := _format_obstacle(weight):
             return obstacle
@@ -35,7 +37,8 @@ def encoding_obstacle(model: Model, subject: Weight) -> str | None:
         if not weight.uses:
             return "no op reads it" if len(sharers) == 1 else "it shares its bytes with an unread tensor"
         for use in weight.uses:
-            if not _is_candidate_use(use) and use.op.kind not in _SHARING_OPS and not use.goes_through("DENSIFY"):
+            is_known = _is_candidate_use(use) or use.is_table or use.op.kind in _SHARING_OPS
+            if not is_known and not use.goes_through("DENSIFY"):
                 return f"{model.op_label(use.op)} reads it, and needs it dense"
     return None
 

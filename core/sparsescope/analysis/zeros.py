@@ -57,13 +57,13 @@ class WeightSummary(NamedTuple):
 
     @property
     def is_pruned(self) -> bool:
-        return self.sparsity >= PRUNED_FROM and self.weight.is_filter
+        return self.sparsity >= PRUNED_FROM and self.weight.is_learned
 
     @property
     def is_layer(self) -> bool:
         """Whether it is a readable matrix or filter, and no bias or shape."""
         tensor = self.weight.tensor
-        return self.zeros is not None and len(tensor.shape) > 1 and (self.weight.is_filter or tensor.elements > 8)
+        return self.zeros is not None and len(tensor.shape) > 1 and (self.weight.is_learned or tensor.elements > 8)
 
     @property
     def wasted_bytes(self) -> int:

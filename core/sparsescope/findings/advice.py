@@ -32,7 +32,7 @@ def advice(model: Model, target: Target) -> list[Finding]:
 
 def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
     everything = summaries(model).values()
-    filters = [summary for summary in everything if summary.weight.is_filter and summary.zeros is not None]
+    filters = [summary for summary in everything if summary.weight.is_learned and summary.zeros is not None]
     if not filters or any(summary.is_damaged for summary in everything) or model.find_metadata(COMPRESSION_METADATA):
         return []
     if any(summary.weight.packed for summary in everything):
@@ -90,7 +90,9 @@ def _layer_advice(
 
 def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Pattern) -> str:
     weight = summary.weight
-    use = next(use for use in weight.uses if use.is_filter)
+    use = next((use for use in weight.uses if use.is_filter), None) or next(u for u in weight.uses if u.is_table)
+    if use.is_lookup:
+        return "It is no faster, since a lookup reads only the rows that it needs."
     channels = "prune whole channels, and trim them"
     if not target.loosest.kernels:
         return f"It is no faster, since there is no sparse kernel in {target.title}; {channels}."

@@ -253,7 +253,7 @@ class _Inspection:
         if any(held in outputs for held in (tensor.id, *(op.output for op in takewhile(_is_no_detour, weight.chain)))):
             fault = Fault(Harm.WRONG, f"the sparse tensor {tensor.label} is an output of the graph")
             self._harm(fault, None, tensor, Densify())
-        can_recode = self._target.has_densify and weight.is_filter and tensor.dtype in SPARSE_TYPES
+        can_recode = self._target.has_densify and weight.is_learned and tensor.dtype in SPARSE_TYPES
         for use in weight.uses:
             culprit = use.op if use.reader.kind == "DENSIFY" else use.reader
             found = sparse_faults(self._model, self._target, tensor, use)

@@ -11,6 +11,7 @@ from sparsescope import sparse
 from sparsescope.errors import OpaqueTensorError, TensorError
 from sparsescope.model import ops, shuffling
 from sparsescope.model.graph import Model, Op
+from sparsescope.model.kinds import kind_of
 from sparsescope.model.packed import Packed, packed_constants
 from sparsescope.model.tensor import Buffer, QuantizationDetails, Tensor
 from sparsescope.progress import checkpoint
@@ -28,6 +29,8 @@ class Use(NamedTuple):
     op: Op
     slot: int
     via: tuple[Op, ...] = ()
+    # If the op is a composite, the uses in its body.
+    inner: tuple["Use", ...] = ()
 
     @property
     def reader(self) -> Op:
@@ -40,6 +43,23 @@ class Use(NamedTuple):
     @property
     def is_filter(self) -> bool:
         return self.slot == ops.FILTER_SLOT and self.op.kind in ops.FILTER_OPS
+
+    @property
+    def is_lookup(self) -> bool:
+        """Whether the op picks rows of the constant."""
+        if self.inner:
+            return all(use.is_lookup for use in self.inner)
+        return self.slot == kind_of(self.op).table and not self.op.option("axis")
+
+    @property
+    def is_factor(self) -> bool:
+        if self.inner:
+            return all(use.is_factor for use in self.inner)
+        return self.slot in kind_of(self.op).factors
+
+    @property
+    def is_table(self) -> bool:
+        return self.is_lookup or self.is_factor
 
 
 class Numbers(NamedTuple):
@@ -103,6 +123,18 @@ class Weight:
     @property
     def is_filter(self) -> bool:
         return any(use.is_filter for use in self.uses)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is an embedding table or a constant factor of a matrix product."""
+        tensor = self.tensor
+        is_real = tensor.dtype.is_float or tensor.is_quantized
+        return is_real and len(tensor.shape) > 1 and any(use.is_table for use in self.uses)
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether it is the weights of a layer, and no bias, shape or index."""
+        return self.is_filter or self.is_table
 
     @property
     def is_read_directly(self) -> bool:
@@ -253,12 +285,12 @@ def _trace(model: Model, tensor: Tensor, subgraph: int, model_is_compressed: boo
         for op, slot in model.readers.get(current.id, ()):
             result = _prepared_by(model, op, via, current) if slot == 0 else None
             if result is None:
-                uses.append(Use(op, slot, via))
+                uses.append(Use(op, slot, via, _uses_in_body(model, op, slot)))
             else:
                 chain.append(op)
                 pending.append((result, (*via, op)))
     shuffle, mislabelled = None, False
-    for op, slot, via in uses:
+    for op, slot, via, _ in uses:
         if slot == ops.FILTER_SLOT and ops.weights_format(op) in shuffling.TILES:
             shuffle = ops.weights_format(op)
         mislabelled |= not via and ops.reads_uint8_as_int8(model, op, slot)
@@ -281,6 +313,14 @@ def _trace(model: Model, tensor: Tensor, subgraph: int, model_is_compressed: boo
         scales,
         zero_points,
     )
+
+
+def _uses_in_body(model: Model, op: Op, slot: int) -> tuple[Use, ...]:
+    if not kind_of(op).is_composite:
+        return ()
+    bodies = [model.subgraphs[number] for _, number in ops.called_subgraphs(op) if 0 <= number < len(model.subgraphs)]
+    inputs = [tensor for body in bodies for tensor in body.inputs[slot : slot + 1] if tensor is not None]
+    return tuple(Use(*reader) for tensor in inputs for reader in model.readers.get(tensor, ()))
 
 
 def _prepared_by(model: Model, op: Op, via: tuple[Op, ...], source: Tensor) -> Tensor | None:

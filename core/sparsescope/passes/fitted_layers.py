@@ -27,7 +27,9 @@ def calibrated(job: Job) -> Iterator[Calibration]:
 
 
 def fitted_layer(calibration: Calibration, weight: Weight) -> Layer | str:
-    """The layer of a filter, or why it cannot be fitted."""
+    """The layer of a weight, or why it cannot be fitted."""
+    if not weight.is_filter:
+        return "embedding tables and BATCH_MATMUL operands are not fitted"
     layer = layer_of(calibration.model, next(use.op for use in weight.uses if use.is_filter))
     if layer is None:
         return "its weights do not suit its input"

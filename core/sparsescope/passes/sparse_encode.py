@@ -15,7 +15,7 @@ class SparseEncode(Settings, Pass):
     name = "sparse-encode"
     summary = "Store pruned weights without their zeros, where that is safe and makes the file smaller"
     effect = Effect.LOSSLESS
-    when_idle = "no FULLY_CONNECTED or convolution has constant weights"
+    when_idle = "no layer has constant weights"
     keeps_weights = True
     mends_chains = True
     sees_through_decode = True

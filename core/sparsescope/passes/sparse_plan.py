@@ -64,6 +64,12 @@ class Settings:
         label="Hybrid ops too",
         is_rare=True,
     )
+    tables: bool = option(
+        True,
+        "Also encode embedding tables and constant BATCH_MATMUL operands; they are unpacked into RAM",
+        label="Embeddings too",
+        is_rare=True,
+    )
     keep_speed: bool = option(False, "Take no form that would make an op slower", label="Never slower")
     fix_batch: bool = option(False, batch.HELP, label="Pin the batch size", is_rare=True)
 
@@ -164,6 +170,11 @@ class Planner:
             return "it shares its bytes with a tensor that is left out" if shared else LEFT_OUT
         if not target.kernels and not target.has_densify:
             return f"{target.title} cannot read sparse weights; trim-channels helps every runtime"
+        if not self._tensor.is_sparse and not any(weight.is_filter for weight in self._weights):
+            if self._settings.strategy == "converter":
+                return "TensorFlow's converter encodes only the filters of FULLY_CONNECTED and convolutions"
+            if not self._settings.tables:
+                return "it is no filter, and tables is off"
         return encoding_obstacle(self._job.model, self._weight)
 
     def _is_faulty(self) -> bool:
@@ -294,6 +305,8 @@ class Planner:
                 cost += f". Only the GPU needs the RESHAPE, and the target {target.loosest} leaves it out"
         elif any(use.goes_through("DEQUANTIZE") for use in self._uses):
             cost = "behind DENSIFY: a smaller file, but much slower where XNNPACK is off"
+        elif all(use.is_lookup for use in self._uses):
+            cost = "behind DENSIFY: a smaller file, but the whole table is unpacked into RAM"
         else:
             cost = "behind DENSIFY: a smaller file, but no less RAM"
         if form.splits:

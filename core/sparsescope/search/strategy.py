@@ -65,7 +65,7 @@ class Strategy:
 
     def _try_zeros(self, allowance: float) -> None:
         """Sparse int8 takes a byte of index for each weight, so it wins only where nearly all can go."""
-        ladder = self._ladder(Quantize(), Prune())
+        ladder = self._ladder(Quantize(), Prune(tables=False))
         smallest = min((trial.point.file_bytes for trial in self.best_first()), default=math.inf)
         trial = self._trials.attempt(ladder.plan(allowance))
         is_encoded = trial and any(isinstance(step, SparseEncode) for step in trial.point.passes)

@@ -22,6 +22,9 @@ def loses_bias(model: Model, use: Use) -> bool:
 
 def weights_fault(model: Model, tensor: Tensor, use: Use, *, detour: bool) -> Fault | None:
     """What goes wrong with weights from DENSIFY, that neither a RESHAPE nor a moved bias mends."""
+    is_int8_table = use.is_lookup and tensor.is_quantized and not use.goes_through("DEQUANTIZE")
+    if is_int8_table and any(reader.op.kind == "EMBEDDING_LOOKUP" for reader in (use, *use.inner)):
+        return Fault(Harm.FAILS, f"{_NAME} fails on an EMBEDDING_LOOKUP with a quantized table from DENSIFY", GPU)
     if tensor.scale_count <= 1:
         stays_on_cpu = use.goes_through("DEQUANTIZE")
         return None if stays_on_cpu else _regrouping_fault(model, tensor, use, "weights from DENSIFY")

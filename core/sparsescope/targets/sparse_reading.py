@@ -31,6 +31,7 @@ def _faults(model: Model, target: Target, tensor: Tensor, use: Use) -> Iterator[
         yield Fault(Harm.FAILS, "DENSIFY cannot unpack blocks that are themselves compressed")
     else:
         detour = use.goes_through("RESHAPE")
+        yield _factor_fault(model, tensor, use)
         yield xnnpack.detour_fault(model, tensor, use) if detour else xnnpack.densify_fault(model, use)
         if target.has_gpu:
             yield gpu.weights_fault(model, tensor, use, detour=detour)
@@ -38,10 +39,20 @@ def _faults(model: Model, target: Target, tensor: Tensor, use: Use) -> Iterator[
             yield gpu.LOST_BIAS if gpu.loses_bias(model, use) else None
 
 
+def _factor_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
+    """On CPUs, and a RESHAPE does not mend it."""
+    if not use.is_factor or not tensor.is_quantized or use.goes_through("DEQUANTIZE"):
+        return None
+    result = model.result(use.op)
+    if tensor.scale_count > 1 or (result and result.dtype.is_float):
+        return Fault(Harm.WRONG, f"{use.op.label} misreads hybrid or per-channel weights that come from DENSIFY")
+    return None
+
+
 def needs_detour(model: Model, target: Target, tensor: Tensor, uses: Sequence[Use]) -> bool:
     """Whether a DENSIFY of this tensor must have a RESHAPE after it."""
     for use in uses:
-        is_untried = tensor.dtype is DType.INT8 and not use.is_filter
+        is_untried = tensor.dtype is DType.INT8 and not (use.is_filter or use.is_table)
         if is_untried or xnnpack.densify_fault(model, use) or (target.has_gpu and use.goes_through("DEQUANTIZE")):
             return True
     return False
@@ -51,6 +62,8 @@ def unpacking_fault(model: Model, target: Target, tensor: Tensor, uses: Sequence
     """What would go wrong behind DENSIFY, even with the detour where it is needed and float biases split off."""
     detour = needs_detour(model, target, tensor, uses)
     for use in uses:
+        if fault := _factor_fault(model, tensor, use):
+            return fault
         if detour and (fault := xnnpack.detour_fault(model, tensor, use)):
             return fault
         if not target.has_gpu:

@@ -9,11 +9,12 @@ It unpacks them itself and drops the DENSIFY. That goes wrong in two ways, and a
 """
 
 from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Use, Weight, weights_of
 from sparsescope.targets.rules import Fault, Harm, arithmetic, holds_minus_128
 
 _FUSED = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
-_NEVER_TAKEN = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "CONV_3D", *ops.RECURRENT_STATE)
+_NEVER_TAKEN = ("CONV_3D", *ops.RECURRENT_STATE)
 _UNFILLED = "XNNPACK, the default delegate, drops the DENSIFY before a DEQUANTIZE"
 
 
@@ -31,7 +32,7 @@ def densify_fault(model: Model, use: Use) -> Fault | None:
 def dequantized_fault(model: Model, use: Use) -> Fault | None:
     """The same, for a use that computes in float on what a DEQUANTIZE makes of those weights."""
     op = use.op
-    if op.kind in _NEVER_TAKEN or (use.is_filter and not takes_filter_op(model, op)):
+    if op.kind in _NEVER_TAKEN or kind_of(op).table is not None or (use.is_filter and not takes_filter_op(model, op)):
         return Fault(Harm.WRONG, f"{_UNFILLED} whose reader it leaves to the CPU, as it does this one")
     return None if use.is_filter else Fault(Harm.RISKY, f"{_UNFILLED} if it leaves this op to the CPU")
 

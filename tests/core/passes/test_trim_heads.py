@@ -18,7 +18,7 @@ from tests.core.passes.attention_nets import DEPTH, HEADS, TOKENS, WIDTH, Mover,
 from tests.core.passes.test_trim_rules import resized, trimmed
 from tests.core.passes.trim_nets import dense, ignoring
 from tests.nets import kinds, named
-from tests.support import SHARED, apply, assert_close, error, litert, needs_shared, to_bytes
+from tests.support import SHARED, apply, assert_close, error, litert, needs_shared, reasons, to_bytes
 
 FORMS = {
     "plain": {},
@@ -167,6 +167,16 @@ def test_blockwise_weights_lose_whole_blocks_and_their_zero_scales():
     mended = apply(model, "trim-channels:skip=down")
     assert named(mended, "first").shape == (128, WIDTH)
     assert error(litert(mended), litert(result)) <= 1e-5
+
+
+@pytest.mark.parametrize("spec", ["trim-channels", "trim-channels:hybrid_inputs=true"])
+def test_blocks_that_prevent_a_cut_are_named(spec):
+    net, first = Mover(), dense((128, WIDTH))
+    first[::2] = 0
+    hidden = net.apply("GELU", net.linear(net.x, "", net.blockwise("first", first), np.zeros(128)))
+    said = reasons(net.model(net.linear(hidden, "", net.blockwise("down", dense((WIDTH, 128))))), spec)
+    assert "ignores 64 columns, but none of its int4 blocks of 32 is unused as a whole" in said
+    assert "hybrid_inputs" not in said
 
 
 def test_a_constant_side_of_a_matrix_product_is_cut():

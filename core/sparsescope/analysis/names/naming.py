@@ -179,6 +179,6 @@ class Naming:
     def _wanted(self, weight: Weight) -> str:
         if not weight.uses:
             return "constant"
-        op, slot, _ = next((use for use in weight.uses if use.op.id in self._layers), weight.uses[0])
+        op, slot, *_ = next((use for use in weight.uses if use.op.id in self._layers), weight.uses[0])
         layer = self.names.get(op.id) or kind_word(op)
         return layer if operands.main_weight(self._weights, op) is weight else f"{layer}/{operands.suffix(op, slot)}"

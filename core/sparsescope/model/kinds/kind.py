@@ -50,10 +50,16 @@ class OpKind:
     # Names of the leading inputs. An op may have more inputs, or fewer.
     operands: tuple[str, ...] = ()
     filter: Filter | None = None
+    # The slot of the table that it picks from, and those of the matrices that it multiplies. A constant there is a
+    # weight too, though no filter: it has no bias, and is not fitted.
+    table: int | None = None
+    factors: tuple[int, ...] = ()
     # The slots of the inputs that an op updates in place.
     state: Callable[[Op], tuple[int, ...]] | None = None
     # The option fields that hold the numbers of subgraphs to run.
     calls: tuple[str, ...] = ()
+    # Whether it stands for the subgraph that it calls, whose inputs are then its own.
+    is_composite: bool = False
     version: VersionRule | None = None
     shape: ShapeRule | None = None
     # Computes small results from known values, as the runtime would. Only ops used in shape arithmetic have one.

@@ -233,6 +233,7 @@ RECORDS = (
         "BATCH_MATMUL",
         since("2.3 2.3 2.4 2.5"),
         operands=("left", "right"),
+        factors=(0, 1),
         version=_matmul_version,
         shape=_matmul_shape,
         multiply_adds=_matmul_multiply_adds,

@@ -25,7 +25,7 @@ class Prune(Pass):
     name = "prune"
     summary = "Set weights to zero. With data the rest are refitted to make up for it; either way it costs accuracy"
     effect = Effect.CHANGES
-    when_idle = "no FULLY_CONNECTED or convolution has constant weights"
+    when_idle = "no layer has constant weights"
 
     sparsity: float = option(
         0.5,
@@ -45,6 +45,12 @@ class Prune(Pass):
     )
     fit: bool = option(
         True, "Use the data, if there is any; otherwise the smallest weights go", label="Fit on the data", is_rare=True
+    )
+    tables: bool = option(
+        True,
+        "Also prune embedding tables and constant BATCH_MATMUL operands, which go by magnitude",
+        label="Embeddings too",
+        is_rare=True,
     )
 
     def __post_init__(self) -> None:
@@ -68,9 +74,9 @@ class Prune(Pass):
     def apply(self, job: Job) -> None:
         weights = []
         for weight in job.weights:
-            if weight.is_filter and (obstacle := self._obstacle(job, weight)):
+            if weight.is_learned and (obstacle := self._obstacle(job, weight)):
                 job.skipped(weight.tensor, obstacle)
-            elif weight.is_filter:
+            elif weight.is_learned:
                 weights.append(weight)
         group = self._n_of_m
         share = 1 - group[0] / group[1] if group else self.sparsity
@@ -100,6 +106,8 @@ class Prune(Pass):
         tensor, group = weight.tensor, self._n_of_m
         if not job.selects_weight(weight):
             return LEFT_OUT
+        if not weight.is_filter and (obstacle := self._table_obstacle(weight)):
+            return obstacle
         if weight.shuffle:
             return "it is shuffled; unshuffle it first"
         if len(tensor.shape) < 2 or not tensor.dtype.bits:
@@ -112,3 +120,17 @@ class Prune(Pass):
         if self.block.rows > rows or self.block.columns > columns:
             return f"it is smaller than one {self.block} block"
         return None
+
+    def _table_obstacle(self, weight: Weight) -> str | None:
+        if not self.tables:
+            return "it is no filter, and tables is off"
+        if self.pattern == CHANNELS:
+            return "only FULLY_CONNECTED and convolutions are pruned by channel"
+        return "it holds one value besides zero, so it is a mask and was not learned" if _is_mask(weight) else None
+
+
+def _is_mask(weight: Weight) -> bool:
+    """Masks, one-hot rows and averaging matrices are looked up and multiplied too, and bear no pruning."""
+    numbers = weight.numbers(scaled=False)
+    filled = numbers.stored[numbers.nonzero()]
+    return bool(filled.size and filled.min() == filled.max())

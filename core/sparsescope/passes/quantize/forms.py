@@ -19,7 +19,6 @@ from sparsescope.targets import Target, gpu
 from sparsescope.targets.kernels import kernel_fault
 from sparsescope.targets.rules import ANY
 
-_TABLE_SLOTS = {"EMBEDDING_LOOKUP": 1, "GATHER": 0}
 _INT4_LAYERS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 _UNIT = (1.0, 0)
 
@@ -69,9 +68,9 @@ def output_axis(use: Use, tensor: Tensor) -> int | None:
         return None
     if kind.filter and use.slot == kind.filter.weights and kind.filter.output_axis < rank:
         return kind.filter.output_axis
-    if op.kind == "BATCH_MATMUL":
+    if use.slot in kind.factors:
         return rank - 1 if use.slot == 1 and not op.option("adj_y") else rank - 2
-    return 0 if _TABLE_SLOTS.get(op.kind) == use.slot or kind.family is Family.RECURRENT else None
+    return 0 if use.slot == kind.table or kind.family is Family.RECURRENT else None
 
 
 def is_weights(weight: Weight) -> bool:
@@ -134,12 +133,12 @@ def _float_way(model: Model, target: Target, use: Use, form: Form, stored: Tenso
     op = use.op
     can_dequantize = not target.op_harm("DEQUANTIZE", stored)
     if _suits_kernel(use, form, stored) and output_axis(use, stored) is not None:
-        if op.kind == "GATHER":  # dequantizing the whole table would take all the memory that was saved
+        if op.kind in ("GATHER", "GATHER_ND"):  # dequantizing the whole table would take all the memory that was saved
             can_pick = form == Form(DType.INT8) and can_dequantize and not target.op_harm(op.kind, stored)
             return Way.PICKED if can_pick else None
         if _runs_hybrid(model, target, use, stored):
             return Way.HYBRID
-    if op.kind in _TABLE_SLOTS and not form.dtype.is_float:
+    if kind_of(op).table is not None and not form.dtype.is_float:
         return None
     is_refused_by_gpu = target.has_gpu and gpu.dequantized_fault(model, stored, use)
     return Way.DEQUANTIZED if can_dequantize and not is_refused_by_gpu else None

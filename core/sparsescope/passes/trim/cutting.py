@@ -10,6 +10,7 @@ from sparsescope.passes.base import LEFT_OUT, Job
 from sparsescope.passes.trim.constants import Layer, folded_bias
 from sparsescope.passes.trim.copies import Copies
 from sparsescope.passes.trim.counts import recount
+from sparsescope.passes.trim.layers import packing_obstacle
 from sparsescope.passes.trim.trace import Axes, Pick, Trace
 from sparsescope.passes.trim.tracing import is_multiplied
 from sparsescope.progress import checkpoint
@@ -103,7 +104,7 @@ class Cutter:
 
     def _report(self, weight: Weight, is_cut: bool) -> None:
         job, trace, tensor = self._job, self._trace, weight.tensor
-        unused = trace.unused_columns.get(weight.id, 0)
+        unused = trace.unused_columns.get(weight.id)
         blame = next((axis.root.blame for axis in trace.stored_axes(weight)[-1:]), None)
         if is_cut:
             job.applied(tensor, f"{dims(tensor.shape)} → {dims(job.edit.tensor(tensor.id).shape)}")
@@ -111,9 +112,10 @@ class Cutter:
             job.skipped(tensor, LEFT_OUT)
         elif weight.id in trace.stopped_filters:
             job.skipped(tensor, trace.stopped_filters[weight.id])
-        elif unused:
-            ignored = counted(unused, "column" if len(tensor.shape) == 2 else "input channel")
-            job.skipped(tensor, f"it ignores {ignored}, but {blame or 'their channels are needed elsewhere'}")
+        elif unused is not None and unused.any():
+            ignored = counted(int(unused.sum()), "column" if len(tensor.shape) == 2 else "input channel")
+            why = packing_obstacle(weight, unused) or blame or "their channels are needed elsewhere"
+            job.skipped(tensor, f"it ignores {ignored}, but {why}")
         else:
             job.skipped(tensor, "every channel is used")
 

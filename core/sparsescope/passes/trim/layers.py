@@ -14,7 +14,7 @@ from sparsescope.passes.trim.constants import Layer, layer_levels, weighted_sums
 from sparsescope.passes.trim.levels import of_channels, only_zeros, with_rank
 from sparsescope.passes.trim.moves import Layout, regrouped
 from sparsescope.passes.trim.trace import Axes, NotUnderstood, Trace, is_plain_constant, is_readable
-from sparsescope.sparse.layout import Array
+from sparsescope.sparse.layout import Array, Mask
 from sparsescope.sparse.masks import row_chunks
 
 # One channel would turn per-channel quantization into per-tensor, and select other kernels.
@@ -120,6 +120,20 @@ def _filter_axes(trace: Trace, layer: Layer, slots: Filter) -> Axes:
     return axes
 
 
+def packing_obstacle(weight: Weight, unused: Mask) -> str | None:
+    """Why the way in which a filter is stored lets none of these columns go."""
+    tensor = weight.tensor
+    if weight.scales and not unused.reshape(blocks := weight.scales.shape[-1], -1).all(1).any():
+        return f"none of its {tensor.dtype} blocks of {unused.size // blocks} is unused as a whole"
+    if tensor.dtype.is_packed and unused.size <= _FEWEST_PACKED_COLUMNS:
+        return (
+            f"{tensor.dtype} weights with under {_FEWEST_PACKED_COLUMNS} would go to a kernel that rounds differently"
+        )
+    if tensor.dtype.is_packed and np.count_nonzero(unused) * tensor.dtype.bits < 8:
+        return f"a row of {tensor.dtype} weights must fill whole bytes"
+    return None
+
+
 def _as_rows(trace: Trace, layer: Layer, width: int) -> Layout:
     """The shape in which the op reads its input."""
     first, second = (extents[layer.result.id][:-1] for extents in (trace.extents.first, trace.extents.second))
@@ -153,8 +167,7 @@ def _mix(trace: Trace, layer: Layer, rows: Axis, columns: Axis, inputs: Array) -
         varied, needed = varied & np.packbits(np.isnan(inputs)), needed & np.packbits(np.isnan(foldable))
     if not columns.root.is_whole:
         trace.links.append(Need(rows, columns, needed))
-    read = int.from_bytes(np.bitwise_or.reduce(needed, 0).tobytes())
-    trace.unused_columns[layer.filter.id] = columns.size - read.bit_count()
+    trace.unused_columns[layer.filter.id] = np.unpackbits(np.bitwise_or.reduce(needed, 0), count=columns.size) == 0
     steady = np.bitwise_or.reduce(varied, 1) == 0
     if not np.count_nonzero(steady):
         return None

@@ -72,7 +72,7 @@ class Trace:
         # The inputs of hybrid ops, each with the places that may set the range that it is rounded by.
         self.hybrid_inputs: list[tuple[Axis, Mask]] = []
         # By weight id, for the records.
-        self.unused_columns: dict[int, int] = {}
+        self.unused_columns: dict[int, Mask] = {}
         self.stopped_filters: dict[int, str] = {}
 
     def needs_all(self, op: Op) -> str:
