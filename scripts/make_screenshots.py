@@ -71,7 +71,9 @@ class Studio:
         def cost() -> None:
             space.bring_forward(space.check)
 
-        def widen() -> None:
+        def show_blocks() -> None:
+            space.bring_forward(space.layers)
+            space.layers.choose_columns([BLOCKS])
             space.resizeDocks([space.left], [440], Qt.Orientation.Horizontal)
 
         def search() -> None:
@@ -81,7 +83,7 @@ class Studio:
         self.example("digits")
         self.shoot("findings", findings)
         zoom = (lambda: document.display.set_block(Block(4, 4)), lambda: heat.canvas.zoom_by(5))
-        self.shoot("block-configs", lambda: space.layers.choose_columns([BLOCKS]), widen, *zoom)
+        self.shoot("block-configs", show_blocks, *zoom)
         self.example("digits")
         self.shoot("optimized", lambda: self.window.session.optimizer.start(Goal("size")), cost)
         self.example("digits", "sparse-encode")

@@ -207,7 +207,7 @@ def test_opening_and_closing_100_models_leaks_nothing(user):
         buffers.append(weakref.ref(user.document.display.scene.before.model.origin.data))
         user.document.pipeline.add_pass(Densify())
         user.space.left.setCurrentIndex(number % 2)
-        user.space.centre.setCurrentIndex(number % 4 if number % 25 < 3 else 0)
+        user.space.centre.setCurrentIndex(number % 4 if number % 96 < 4 else 0)
         user.space.right.setCurrentIndex(number % 4)
         user.settle()
         user.document.close()

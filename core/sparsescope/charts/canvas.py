@@ -1,7 +1,7 @@
 """Turns a chart into pixels or a file. Sizes are in the units of a screen, before any scaling."""
 
 import io
-import threading
+from concurrent.futures import ThreadPoolExecutor
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,8 +18,8 @@ from sparsescope.sparse.layout import Array
 # At this resolution a point is a unit of the screen.
 _DPI = 72
 _FONT_SIZE = 11
-# matplotlib's settings are global, and charts are drawn on several threads.
-_lock = threading.Lock()
+# All charts are drawn on one thread: matplotlib's settings are global, and it opens its fonts anew for each thread.
+_artist = ThreadPoolExecutor(1, "charts")
 
 
 class Ink(NamedTuple):
@@ -66,6 +66,10 @@ def size_of(figure: Figure) -> tuple[float, float]:
 
 
 def render(chart: Chart, width: int, height: int, ink: Ink, scale: float = 1) -> Picture:
+    return _artist.submit(_render, chart, width, height, ink, scale).result()
+
+
+def _render(chart: Chart, width: int, height: int, ink: Ink, scale: float) -> Picture:
     with _figure(width, height, ink, scale) as figure:
         canvas, marks = FigureCanvasAgg(figure), chart(figure, ink)
         canvas.draw()  # type: ignore[no-untyped-call]
@@ -79,6 +83,10 @@ def render(chart: Chart, width: int, height: int, ink: Ink, scale: float = 1) ->
 
 def encoded(chart: Chart, width: int, height: int, ink: Ink, file_format: str) -> bytes:
     """As "svg", or as "png" with two pixels to the unit."""
+    return _artist.submit(_encode, chart, width, height, ink, file_format).result()
+
+
+def _encode(chart: Chart, width: int, height: int, ink: Ink, file_format: str) -> bytes:
     content = io.BytesIO()
     with _figure(width, height, ink, 2) as figure:
         chart(figure, ink)
@@ -88,7 +96,7 @@ def encoded(chart: Chart, width: int, height: int, ink: Ink, file_format: str) -
 
 @contextmanager
 def _figure(width: int, height: int, ink: Ink, scale: float) -> Iterator[Figure]:
-    with _lock, matplotlib.rc_context(), warnings.catch_warnings():
+    with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.style.use(["default", _style(ink)])
         # A name in a script that the font lacks, or a panel too small for its labels, is no fault.
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied|Matplotlib currently")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDockWidget, QSizePolicy, QSplitter, QStackedWidget, QTabBar, QWidget
+from PySide6.QtWidgets import QDockWidget, QSplitter, QStackedWidget, QTabBar, QWidget
 
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, holding, label, row
 
@@ -20,7 +20,6 @@ class TabbedDock(QDockWidget):
             self._tabs.addTab(name)
             self._pages.addWidget(page)
         self._tabs.currentChanged.connect(self._pages.setCurrentIndex)
-        self._tabs.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
         grip = label("::")
         grip.setEnabled(False)
         grip.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
