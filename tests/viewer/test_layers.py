@@ -121,3 +121,10 @@ def test_the_context_menu(user, qapp, titles, specs):
         assert shown(user, "Zeros")[::3] == ["0%", "50%", "50%"]
     if "Copy name" in titles:
         assert qapp.clipboard().text() == "block_1"
+
+
+def test_properties_give_the_scales_of_activations(user):
+    user.open(model := nets.mlp("int8-pc"))
+    user.cell(user.space.layers.table, 0)
+    scale, zero_point = nets.named(model, "x").step
+    assert f"scale {scale:.6g}, zero point {zero_point}" in user.tab(user.space.properties).view.toPlainText()

@@ -98,7 +98,20 @@ def describe_op(model: Model, op: Op) -> Sections:
 
     sections = [("Op", general), ("Options", options), ("Custom options", custom)]
     inputs = operands(op.inputs, kind_of(op).operands)
-    return _trimmed([*sections, ("Inputs", inputs), ("Outputs", operands(op.outputs))])
+    return _trimmed(
+        [*sections, ("Inputs", inputs), ("Outputs", operands(op.outputs)), ("Activations", _steps(model, op))]
+    )
+
+
+def _steps(model: Model, op: Op) -> Rows:
+    """The scale and zero point of each quantized activation that an op reads or writes."""
+    rows = []
+    for role, tensors in (("input", op.inputs), ("output", op.outputs)):
+        for slot, number in enumerate(tensors):
+            tensor = None if number is None or number in weights_of(model).behind else model.tensors[number]
+            if tensor and tensor.is_quantized and tensor.scale_count == 1:
+                rows.append((f"{role} {slot}", "scale {:.6g}, zero point {}".format(*tensor.step)))
+    return rows
 
 
 def describe_tensor(model: Model, tensor: Tensor) -> Sections:

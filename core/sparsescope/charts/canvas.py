@@ -1,9 +1,9 @@
 """Turns a chart into pixels or a file. Sizes are in the units of a screen, before any scaling."""
 
 import io
-from concurrent.futures import ThreadPoolExecutor
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 

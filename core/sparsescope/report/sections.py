@@ -30,7 +30,7 @@ from sparsescope.progress import checkpoint
 from sparsescope.report import markup
 from sparsescope.report.markup import chart, headed_table, heading, sentence, table, tile
 from sparsescope.runtime.accuracy import confusion_rows
-from sparsescope.runtime.checks import Verification, error_text
+from sparsescope.runtime.checks import Verdict, Verification, error_text
 from sparsescope.runtime.measurement import Cost
 from sparsescope.text import counted, dims, duration, percent, printable, shorten, size
 
@@ -62,7 +62,9 @@ def verdict(result: Result, profile: Profile, found: list[Finding], change: Chan
             )
         # Two files may well differ, so that is no failure.
         worst = verification.worst if change.is_of_files else None
-        is_bad = verification.failures and (worst is None or any(c.error is None for c in verification.failures))
+        is_bad = verification.failures and (
+            worst is None or any(c.verdict is Verdict.FAILS for c in verification.failures)
+        )
         text = f"outputs {worst.outcome}" if worst and not is_bad else verification.summary
         yield sentence(
             f"on {verification.inputs}: {text}", "bad" if is_bad else "good" if verification.is_clean else "warning"

@@ -24,7 +24,6 @@ class PipelineBar(QWidget):
         self.add = button("+ Add pass", "Add a pass to the pipeline (Ctrl+P)")
         self.add.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         self.add.setMenu(passes_menu(session.document, self))
-        self.add.setStyleSheet("QToolButton::menu-indicator { image: none }")
         self.outcome = OutcomeLine(session)
         box = row(self._steps, self.add, self.outcome)
         box.setStretch(2, 1)
@@ -41,7 +40,7 @@ class PipelineBar(QWidget):
             self._add_step(transform.name, shorten(printable(spec_of(transform)), 300), number, is_off=not enabled)
         if rest := steps[shown:]:
             self._add_step(f"{len(rest)} more", ", ".join(step.transform.name for step in rest), len(steps) - 1)
-        self.add.setText("+" if steps else "+ Add pass")
+        self.add.setText("+  " if steps else "+ Add pass  ")
 
     def _add_step(self, text: str, tooltip: str, number: int, *, is_off: bool = False) -> None:
         step = button(text, tooltip, partial(self._open, number))

@@ -148,13 +148,15 @@ class ChartView(QWidget):
                 return
             painter.drawImage(self.rect(), self._image)  # stretched, until it is redrawn for a new size
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(QPen(colours.accent if self.hasFocus() else colours.text, 2))
             marked = self.marked
-            for area in (area_of(spot) for spot in self.spots if spot.key == marked):
-                if area.isNull():
-                    painter.drawEllipse(area.center(), _RING, _RING)
-                else:
-                    painter.drawRect(area)
+            # Two strokes, so that one of them shows on any fill.
+            for pen in (QPen(colours.base, 5), QPen(colours.accent if self.hasFocus() else colours.text, 2)):
+                painter.setPen(pen)
+                for area in (area_of(spot) for spot in self.spots if spot.key == marked):
+                    if area.isNull():
+                        painter.drawEllipse(area.center(), _RING, _RING)
+                    else:
+                        painter.drawRect(area)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
