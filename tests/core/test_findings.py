@@ -156,6 +156,9 @@ def test_an_export_names_the_targets_that_it_loses():
     assert lost(one_fc(block=(1, 4)), "litert") == ["micro", "onert", "portable"]
     assert lost(one_fc(block=(1, 4)), "litert-cpu") == ["litert", "micro", "onert", "portable"]
     assert lost(one_fc("fp16"), "litert") == ["portable"]
+    model = one_fc(block=(1, 4))
+    target, error = lost_targets(model, encoded := apply(model, "sparse-encode"))[0]
+    assert error.message == faults(encoded, target)[0].message
 
 
 def test_onert_has_no_bias_in_transpose_conv():

@@ -98,6 +98,11 @@ def count_zeros(weight: Weight) -> int:
     return remembered(weight, "zeros", lambda: weight.tensor.elements - _count_nonzero(weight))
 
 
+def share_zeros(weight: Weight, recoded: Tensor) -> None:
+    """Spares counting and validating a tensor that was just made from this weight's values."""
+    _memos[recoded] = {(None, weight.is_mislabelled_int8): {"zeros": count_zeros(weight)}}
+
+
 def _count_nonzero(weight: Weight) -> int:
     tensor = weight.tensor
     weight.validate()
@@ -122,9 +127,14 @@ def for_each(work: Callable[[Weight], _Result], weights: Iterable[Weight]) -> li
     return parallel_map(work, listed, sum(weight.tensor.stored_bytes for weight in listed))
 
 
+_summaries: WeakKeyDictionary[Model, dict[int, WeightSummary]] = WeakKeyDictionary()
+
+
 def summaries(model: Model) -> dict[int, WeightSummary]:
     """Every constant of the model, by tensor id."""
-    return {summary.weight.id: summary for summary in for_each(summarize, weights_of(model))}
+    if model not in _summaries:
+        _summaries[model] = {summary.weight.id: summary for summary in for_each(summarize, weights_of(model))}
+    return _summaries[model]
 
 
 def block_stats(weight: Weight, blocks: Sequence[Block] = STANDARD_BLOCKS) -> list[BlockStats]:

@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from itertools import takewhile
+from pathlib import Path
+from runpy import run_path
 
 from sparsescope.analysis.zeros import summaries
 from sparsescope.errors import TensorError
@@ -40,22 +43,38 @@ def faults(model: Model, target: Target) -> list[Finding]:
 
 def lost_targets(source: Model, result: Model) -> list[tuple[Target, Finding]]:
     """Each target that has no error for `source` but has one for `result`, with the first such error."""
-    lost = []
-    for target in TARGETS.values():
-        if _has_error(result, target) and not _has_error(source, target):
-            lost.append((target, faults(result, target)[0]))
+    lost: list[tuple[Target, Finding]] = []
+    allowing: set[Target | None] = set()
+    # What runs on all of a runtime's back ends runs on some of them, so the stricter target comes first.
+    for target in sorted(TARGETS.values(), key=lambda target: target.relaxed is None) if result is not source else ():
+        error = None if target in allowing else _first_error(result, target)
+        if error is None:
+            allowing.add(target.relaxed)
+        elif _first_error(source, target) is None:
+            lost.append((target, error if error.place else error.at(result, [result.ops[op] for op in error.ops])))
     return lost
 
 
-def _has_error(model: Model, target: Target) -> bool:
-    return any(finding.severity == "error" for finding in _Inspection(model, target).run(until_error=True))
+class _ErrorFound(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def _first_error(model: Model, target: Target) -> Finding | None:
+    """It may lack its place, since naming the layers of a large model takes longer than finding an error."""
+    try:
+        findings = _Inspection(model, target, stops_at_error=True).run()
+    except _ErrorFound as found:
+        return found.finding
+    return next((finding for finding in findings if finding.severity == "error"), None)
 
 
 @cache
 def _portable_ops() -> frozenset[str]:
-    import tflite
-
-    return frozenset(vars(tflite.BuiltinOperator))
+    """Read from one file of the `tflite` package, since importing it loads two hundred."""
+    package = find_spec("tflite")
+    assert package is not None and package.origin is not None
+    return frozenset(vars(run_path(str(Path(package.origin).with_name("BuiltinOperator.py")))["BuiltinOperator"]))
 
 
 def _is_no_detour(op: Op) -> bool:
@@ -63,11 +82,14 @@ def _is_no_detour(op: Op) -> bool:
 
 
 class _Inspection:
-    def __init__(self, model: Model, target: Target) -> None:
+    def __init__(self, model: Model, target: Target, *, stops_at_error: bool = False) -> None:
         self._model, self._target, self._weights = model, target, weights_of(model)
+        self._stops_at_error = stops_at_error
+        known = _portable_ops() if target.is_read_by_tflite_package else target.op_kinds
+        self._known_ops = known or SCHEMAS["tflite"].enum("BuiltinOperator").values
         self._found: dict[tuple[str, str], tuple[Finding, dict[int, Op]]] = {}
 
-    def run(self, *, until_error: bool = False) -> list[Finding]:
+    def run(self) -> list[Finding]:
         self._check_file()
         for summary in summaries(self._model).values():
             tensor = summary.weight.tensor
@@ -82,8 +104,6 @@ class _Inspection:
             if not self._check_kernel(op) and self._check_support(op):
                 self._check_types(op)
                 self._check_shuffle(op)
-            if until_error and any(severity == "error" for severity, _ in self._found):
-                return [finding for finding, _ in self._found.values()]
         self._check_state()
         self._check_chains()
         findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
@@ -103,7 +123,14 @@ class _Inspection:
         finding = Finding(
             severity, "", problem, (), tensor.id if tensor else None, fix, is_silent=is_silent, backend=backend
         )
-        _, group = self._found.setdefault((severity, problem), (finding, {}))
+        self._keep(finding, op)
+
+    def _keep(self, finding: Finding, op: Op | None) -> None:
+        if self._stops_at_error:
+            if finding.severity == "error":
+                raise _ErrorFound(finding._replace(ops=(op.id,) if op else ()))
+            return
+        _, group = self._found.setdefault((finding.severity, finding.problem), (finding, {}))
         if op:
             group[op.id] = op
 
@@ -153,8 +180,7 @@ class _Inspection:
             "without data, decompose-hybrid runs it in float, which is slower and takes more memory"
         )
         finding = Finding("error", "", problem, (), weight.id, Quantize(), fix_without_data=DecomposeHybrid())
-        finding = finding._replace(is_silent=fault.harm is Harm.WRONG)
-        self._found.setdefault(("error", problem), (finding, {}))[1][op.id] = op
+        self._keep(finding._replace(is_silent=fault.harm is Harm.WRONG), op)
 
     def _check_support(self, op: Op) -> bool:
         """Whether the target knows the op."""
@@ -173,8 +199,7 @@ class _Inspection:
                     Densify(),
                 )
             return True
-        known = _portable_ops() if target.is_read_by_tflite_package else target.op_kinds
-        if op.kind in (known or SCHEMAS["tflite"].enum("BuiltinOperator").values):
+        if op.kind in self._known_ops:
             return True
         # A newer runtime than our bindings may well have an op that they lack.
         self._add("warning" if op.kind.startswith("OP_") else "error", f"{op.kind} is unknown to {target.title}", op)
@@ -229,17 +254,14 @@ class _Inspection:
         reader = weight.uses[0].op if weight.uses else None
         if target.has_strict_loader and tensor.sparsity is not None and not tensor.is_sparse:
             self._harm(Fault(Harm.FAILS, "LiteRT refuses a sparsity table with no levels"), reader, tensor, Densify())
-        with suppress(TensorError):  # damaged scales have a finding of their own
-            if target.has_xnnpack and refuses_scales(weight):
-                why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
-                self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
-        for use in weight.uses:
+        if target.has_xnnpack and weight.scales:
+            with suppress(TensorError):  # damaged scales have a finding of their own
+                if refuses_scales(weight):
+                    why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
+                    self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
+        for use in weight.uses if target.has_gpu and weight.chain else ():
             is_dequantized_as_constant = use.goes_through("DEQUANTIZE") and not use.goes_through("RESHAPE")
-            if (
-                target.has_gpu
-                and is_dequantized_as_constant
-                and (fault := gpu.dequantized_fault(self._model, tensor, use))
-            ):
+            if is_dequantized_as_constant and (fault := gpu.dequantized_fault(self._model, tensor, use)):
                 self._harm(fault, use.op, tensor, FoldDequantize())
 
     def _check_chains(self) -> None:

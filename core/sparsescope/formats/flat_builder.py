@@ -64,9 +64,7 @@ class FlatBuilder:
         return self._add(struct.pack(f"<I{len(values)}i{-self.size % 4}x", len(values), *values))
 
     def shared_ints(self, values: tuple[int, ...]) -> int:
-        if values not in self._shared:
-            self._shared[values] = self.ints(values)
-        return self._shared[values]
+        return self._shared.get(values) or self._shared.setdefault(values, self.ints(values))
 
     def string(self, text: str | None) -> int:
         if text is None:
@@ -91,20 +89,17 @@ class FlatBuilder:
             defaults = self._defaults[name] = defaultdict(int, {key: f.default for key, f in described.items()})
         key = (name, *[field for field, value in fields.items() if value != defaults[field]])
         layout, stored, alignment, vtable = self._plans.get(key) or self._plan(key)
-        if vtable not in self._vtables:
-            self._vtables[vtable] = self._add(vtable + bytes(self.size % 2))
+        vtable_at = self._vtables.get(vtable) or self._add_vtable(vtable)
         padding = -(self.size + layout.size - 4) % alignment
         start = self.size + padding + layout.size
         values = [start - place - fields[field] if place else fields[field] for field, place in stored]
-        self._chunks.append(layout.pack(self._vtables[vtable] - start, *values) + bytes(padding))
+        self._chunks.append(layout.pack(vtable_at - start, *values) + bytes(padding))
         self.size = start
         return start
 
     def shared_table(self, name: str, fields: Mapping[str, Any]) -> int:
         key = (name, *fields.items())
-        if key not in self._shared:
-            self._shared[key] = self.table(name, fields)
-        return self._shared[key]
+        return self._shared.get(key) or self._shared.setdefault(key, self.table(name, fields))
 
     def plain_table(self, name: str, fields: Mapping[str, Any]) -> int:
         """The inverse of `FlatReader.plain_table`."""
@@ -140,6 +135,9 @@ class FlatBuilder:
         self._chunks.append(chunk)
         self.size += len(chunk)
         return self.size
+
+    def _add_vtable(self, vtable: bytes) -> int:
+        return self._vtables.setdefault(vtable, self._add(vtable + bytes(self.size % 2)))
 
     def _plan(self, key: tuple[str, ...]) -> _Plan:
         name, *present = key

@@ -57,6 +57,7 @@ class _Parser:
         self._buffers: list[Buffer | None] = []
         self._claimed: set[int] = set()
         self._codes: list[OpCode] = []
+        self._known_options: dict[tuple[object, ...], Options | None] = {}
         self._next_id = 0
         # The ids of the subgraph being read.
         self._ids = range(0)
@@ -297,10 +298,10 @@ class _Parser:
         kind, custom_code, version = self._codes[fields["opcode_index"]]
         options = None
         for enum, type_field, table_field in OPTION_UNIONS:
-            if found := self._union(enum, fields[type_field], fields[table_field]):
+            if fields[type_field] and (found := self._options(enum, fields[type_field], fields[table_field])):
                 if options:
                     self._cannot_keep(f"two tables of options on op {index}")
-                options = Options(*found, has_table=bool(fields[table_field]))
+                options = found
         custom_options = flat.array(fields["custom_options"], _BYTE)
         if fields["large_custom_options_offset"] > 1:
             self._has_offset_buffers = True
@@ -321,6 +322,16 @@ class _Parser:
             flat.array(fields["mutating_variable_inputs"], _BYTE),
             fields["debug_metadata_index"],
         )
+
+    def _options(self, enum: str, code: int, position: int) -> Options | None:
+        """Ops with equal options share one object."""
+        kind = self._schema.enum(enum).names.get(code)
+        # The stored numbers, with the positions of any vectors, say all that the table holds.
+        key = (enum, code, *self._flat.table(kind, position).values()) if kind and position else (enum, code, None)
+        if key not in self._known_options:
+            found = self._union(enum, code, position)
+            self._known_options[key] = found and Options(*found, has_table=bool(position))
+        return self._known_options[key]
 
     def _signature(self, position: int, subgraphs: tuple[Subgraph, ...]) -> Signature:
         flat = self._flat

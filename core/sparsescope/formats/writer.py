@@ -10,7 +10,7 @@ from sparsescope.errors import WriteError
 from sparsescope.formats import archives
 from sparsescope.formats.flat_builder import BUFFER_ALIGNMENT, Chunk, FlatBuilder
 from sparsescope.formats.schema import CODE_PLACEHOLDER, INDEX_VECTORS, OPTION_UNIONS, SCHEMAS
-from sparsescope.model import Buffer, Model, Op, Quantization, Signature, Subgraph, Tensor
+from sparsescope.model import Buffer, DType, Model, Op, Options, Quantization, Signature, Subgraph, Tensor
 from sparsescope.model.graph import OpCode, TensorIds
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array, Level, Sparsity
@@ -81,6 +81,9 @@ class _Writer:
         self._code_indices = {code: index for index, code in reversed(list(enumerate(self._codes)))}
         self._indices: dict[int | None, int] = {}
         self._plain_levels: dict[Level, int] = {}
+        # By identity, since most ops share their options with others.
+        self._written_options: dict[int, dict[str, int]] = {}
+        self._type_codes: dict[DType, int] = {}
 
     def image(self) -> Image | None:
         """None if the FlatBuffer would be too large."""
@@ -184,7 +187,7 @@ class _Writer:
         write_shape = flat.shared_ints if tensor.shape and min(tensor.shape) > 0 else flat.ints
         fields = {
             "shape": write_shape(tensor.shape) if tensor.has_shape else 0,
-            "type": flat.code_of("TensorType", tensor.dtype.name, "the tensor type"),
+            "type": self._type_code(tensor.dtype),
             "buffer": self._slots[tensor.buffer],
             # onert crashes on a tensor without a name.
             "name": flat.string(tensor.name) if tensor.has_name or flat.schema.name == "circle" else 0,
@@ -205,10 +208,15 @@ class _Writer:
         # Without names, many results of a graph are described alike.
         return flat.table("Tensor", fields) if tensor.name else flat.shared_table("Tensor", fields)
 
+    def _type_code(self, dtype: DType) -> int:
+        if dtype not in self._type_codes:
+            self._type_codes[dtype] = self.flat.code_of("TensorType", dtype.name, "the tensor type")
+        return self._type_codes[dtype]
+
     def _variant(self, variant: Tensor) -> int:
         fields = {
             "shape": self.flat.ints(variant.shape) if variant.has_shape else 0,
-            "type": self.flat.code_of("TensorType", variant.dtype.name, "the tensor type"),
+            "type": self._type_code(variant.dtype),
             "has_rank": variant.has_rank,
         }
         return self.flat.table("VariantSubType", fields)
@@ -265,17 +273,14 @@ class _Writer:
             "opcode_index": self._code_indices[code],
             "inputs": self._operands(op.inputs),
             "outputs": self._operands(op.outputs),
-            "intermediates": self._operands(op.intermediates),
-            "mutating_variable_inputs": flat.vector(op.mutating_inputs),
-            "custom_options_format": op.custom_options_format,
-            "debug_metadata_index": op.debug_index,
         }
+        if op.intermediates is not None or op.mutating_inputs is not None or op.custom_options_format:
+            fields["intermediates"] = self._operands(op.intermediates)
+            fields["mutating_variable_inputs"] = flat.vector(op.mutating_inputs)
+            fields["custom_options_format"] = op.custom_options_format
+        fields["debug_metadata_index"] = op.debug_index
         if op.options:
-            kind = op.options.kind
-            in_first = kind in flat.schema.enum("BuiltinOptions").values
-            enum, type_field, table_field = OPTION_UNIONS[0 if in_first else 1]
-            fields[type_field] = flat.code_of(enum, kind, f"the op {op.kind}, with its")
-            fields[table_field] = flat.plain_table(kind, op.options.fields) if op.options.has_table else 0
+            fields |= self._written_options.get(id(op.options)) or self._options(op.kind, op.options)
         if op.custom_options is not None:
             if offset := self._place_outside(op.custom_options):
                 fields["large_custom_options_offset"] = offset
@@ -284,6 +289,17 @@ class _Writer:
                 alignment = BUFFER_ALIGNMENT if op.custom_options.size >= _SMALLEST_OFFSET_BUFFER else 4
                 fields["custom_options"] = flat.vector(op.custom_options, alignment)
         return flat.table("Operator", fields)
+
+    def _options(self, op_kind: str, options: Options) -> dict[str, int]:
+        """The two fields of an op that hold its options."""
+        flat = self.flat
+        in_first = options.kind in flat.schema.enum("BuiltinOptions").values
+        enum, type_field, table_field = OPTION_UNIONS[0 if in_first else 1]
+        fields = self._written_options[id(options)] = {
+            type_field: flat.code_of(enum, options.kind, f"the op {op_kind}, with its"),
+            table_field: flat.plain_table(options.kind, options.fields) if options.has_table else 0,
+        }
+        return fields
 
     def _signature(self, signature: Signature) -> int:
         flat = self.flat

@@ -95,11 +95,8 @@ class Edit:
 
     def _with_true_versions(self, model: Model) -> Model:
         """Gives each op that the changes touched the version that it now needs."""
-        touched = (
-            op
-            for op in model.ops.values()
-            if op.id in self._ops or any(tensor in self._tensors for tensor in op.inputs + op.outputs)
-        )
+        is_untouched = self._tensors.keys().isdisjoint
+        touched = (op for op in model.ops.values() if op.id in self._ops or not is_untouched(op.inputs + op.outputs))
         versions = {op.id: version for op in touched if (version := needed_version(model, op)) != op.version}
         if not versions:
             return model

@@ -68,6 +68,8 @@ def arena_plan(model: Model, offsets: Mapping[int, int]) -> Metadata:
 
 def without_arena_plan(model: Model) -> Model:
     plans = [entry for entry in model.metadata if entry.name == ARENA_PLAN]
+    if not plans:
+        return model
     gone = {entry.buffer for entry in plans}
     listed = model.metadata_buffers and tuple(item for item in model.metadata_buffers if item not in gone)
     return replace(model, metadata=tuple(e for e in model.metadata if e not in plans), metadata_buffers=listed)

@@ -201,10 +201,10 @@ class Job:
 
     def guard_chains(self, model: Model) -> Model:
         """Any change to a model with DENSIFY can tip it into a sparse chain that is wrong on Arm."""
-        if not self.target.has_xnnpack:
+        if not (self.target.has_xnnpack and (chains := wrong_chains(model))):
             return model
         edit = Edit(model)
-        for chain in wrong_chains(model):
+        for chain in chains:
             assert chain.breaker is not None
             defuse(edit, chain)
             reason = (

@@ -1,7 +1,9 @@
 """Stores pruned weights in the sparse format, wherever that is safe and smaller."""
 
 from dataclasses import dataclass
+from weakref import ref
 
+from sparsescope.analysis.zeros import remembered, share_zeros
 from sparsescope.model import Tensor
 from sparsescope.passes import batch, packing
 from sparsescope.passes.base import PACKED, Effect, Job, Pass, option
@@ -63,6 +65,13 @@ class SparseEncode(Settings, Pass):
 
 
 def _encode(plan: Plan) -> Tensor:
+    """While an earlier result holds the same encoding it is shared, with all that is known about it."""
     assert plan.form is not None
-    tensor = plan.weights[0].tensor
-    return tensor.with_values(tensor.values(), plan.form.layout)
+    weight, layout = plan.weights[0], plan.form.layout
+    earlier: list[ref[Tensor]] = remembered(weight, ("encoded", layout), list)
+    encoded = earlier[0]() if earlier else None
+    if encoded is None:
+        encoded = weight.tensor.with_values(weight.tensor.values(), layout)
+        share_zeros(weight, encoded)
+        earlier[:] = [ref(encoded)]
+    return encoded

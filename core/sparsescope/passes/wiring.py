@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from enum import Enum
+from functools import cache
 
 from sparsescope.errors import WriteError
 from sparsescope.formats import serialize
@@ -63,8 +64,12 @@ def split_bias(job: Job, op: Op) -> None:
     products = edit.add_tensor(op, result, f"unbiased_{result.id}")
     plain = _with_activation(edit.op(op.id), "NONE")
     edit.set_op(replace(plain, inputs=(*plain.inputs[:2], None), outputs=(products.id, *op.outputs[1:])))
-    options = Options("AddOptions", {ACTIVATION: op.option(ACTIVATION, "NONE")})
-    edit.add_op(op, "ADD", [products, bias], result, options=options, after=True)
+    edit.add_op(op, "ADD", [products, bias], result, options=_add_options(op.option(ACTIVATION, "NONE")), after=True)
+
+
+@cache
+def _add_options(activation: str) -> Options:
+    return Options("AddOptions", {ACTIVATION: activation})
 
 
 def _join_bias(job: Job, op: Op, add: Op) -> None:

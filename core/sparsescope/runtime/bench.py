@@ -1,7 +1,7 @@
 """Runs models on one set of inputs, and remembers what came out."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -163,7 +163,7 @@ class Bench:
         missing = [(s, e) for s, e in dict.fromkeys(wanted) if (s.is_rewritten, e) not in self._runs.get(s.model, {})]
         try:
             _ = self.orders
-            is_small = all(subject.image.size < _LARGEST_PARALLEL_BYTES for subject, _ in missing)
+            is_small = fit_together(subject for subject, _ in missing)
         except (InputError, WriteError) as error:
             return [Run(None, error=str(error))] * len(wanted)
         runs = parallel_map(lambda job: self.run_afresh(*job), missing, is_slow=is_small)
@@ -197,6 +197,11 @@ class Bench:
                 yield from outputs
                 batch, done = batch[len(outputs) :], done + len(outputs)
                 held += sum(array.nbytes for sample in outputs for array in sample)
+
+
+def fit_together(subjects: Iterable[Subject]) -> bool:
+    """Whether these models are small enough to be loaded at the same time."""
+    return all(subject.image.size < _LARGEST_PARALLEL_BYTES for subject in subjects)
 
 
 def _converted_feed(feed: Feed, entry: EntryPoint) -> Feed:

@@ -15,7 +15,7 @@ from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, MicroSession
 from sparsescope.runner.programs import engine_for, program_of, time_limit
 from sparsescope.runner.work import time_in_turns
-from sparsescope.runtime.bench import Bench
+from sparsescope.runtime.bench import Bench, fit_together
 from sparsescope.runtime.subjects import Subject
 from sparsescope.targets import Target
 from sparsescope.text import amount, duration, size, size_verdict
@@ -202,6 +202,9 @@ def require_timeable(subject: Subject, engine: Engine) -> None:
 
 def _rounds(bench: Bench, subjects: list[Subject], engine: Engine, seconds: float) -> list[list[float]]:
     require_timeable(subjects[-1], engine)
+    if len(subjects) > 1 and not fit_together(subjects):
+        apart = [_rounds(bench, [subject], engine, seconds / len(subjects))[0] for subject in subjects]
+        return [rounds[: min(map(len, apart))] for rounds in apart]
     checkpoint(f"Timing in {engine.title}")
     bench = bench.for_engine(engine)
     feeds = [[bench.feeds_for(subject.model)[n] for n in _timed_entries(bench)] for subject in subjects]

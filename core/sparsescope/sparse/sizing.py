@@ -2,13 +2,12 @@
 
 import math
 import operator
-from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
 from sparsescope.progress import checkpoint
-from sparsescope.sparse.layout import Block, Layout, Mask, Shape, index_type, row_axis
+from sparsescope.sparse.layout import UNBLOCKED, Block, Layout, Mask, Shape, index_type, row_axis
 from sparsescope.sparse.masks import pool
 
 # What FlatBuffers tables add, with typical padding.
@@ -94,32 +93,34 @@ def smallest_layout(occupancy: Occupancy, itemsize: int) -> tuple[Layout, int]:
     """The layout with the fewest bytes, tables included, and its bytes without tables."""
     shape = occupancy.shape
     best, best_bytes, best_total = Layout.blocked(shape), 0, math.inf
-    pending = [Block(1, 1)]
-    seen: set[Block] = set()
-    while pending:
+    bar, pending = math.inf, [UNBLOCKED]
+    # The bytes of values that each block stores at least. A larger block never stores fewer than one inside it.
+    floors = {UNBLOCKED: 0}
+    for block in pending:
         checkpoint()
-        block = pending.pop(0)
-        sides, layouts = _layouts(shape, block)
-        # Larger blocks only ever store more values, so this bounds the whole branch.
-        at_least = occupancy.count(sides) * block.elements * itemsize + _LEAST_TABLE_BYTES
-        if at_least >= (min(best_total, math.prod(shape) * itemsize) if seen else math.inf):
-            continue
-        for layout, tables in layouts:
-            encoded = occupancy.encoded_bytes(layout, itemsize)
-            if encoded + tables < best_total:
-                best, best_bytes, best_total = layout, encoded, encoded + tables
+        values = floors[block]
+        if values + _LEAST_TABLE_BYTES < bar:
+            sides, layouts = _layouts(shape, block)
+            values = occupancy.count(sides) * block.elements * itemsize
+        is_promising = values + _LEAST_TABLE_BYTES < bar
+        for layout, tables in layouts if is_promising else ():
+            if values + tables < best_total:
+                encoded = occupancy.encoded_bytes(layout, itemsize)
+                if encoded + tables < best_total:
+                    best, best_bytes, best_total = layout, encoded, encoded + tables
+        bar = min(best_total, math.prod(shape) * itemsize)
         for larger in _larger_blocks(shape, block):
-            if larger not in seen:
-                seen.add(larger)
+            if is_promising and larger not in pending:
                 pending.append(larger)
+            floors[larger] = max(values, floors.get(larger, 0))
     return best, best_bytes
 
 
-def _larger_blocks(shape: Shape, block: Block) -> Iterator[Block]:
-    for factor in (2, 3):
-        for larger in (Block(block.rows, block.columns * factor), Block(block.rows * factor, block.columns)):
-            if larger.divides(shape):
-                yield larger
+@lru_cache(maxsize=4096)
+def _larger_blocks(shape: Shape, block: Block) -> list[Block]:
+    rows, columns = block
+    grown = (larger for by in (2, 3) for larger in (Block(rows, columns * by), Block(rows * by, columns)))
+    return [larger for larger in grown if larger.divides(shape)]
 
 
 @lru_cache(maxsize=4096)

@@ -61,7 +61,10 @@ class Types(NamedTuple):
         return cls({slot: frozenset(word.split("|")) for slot, word in words.items() if word != ANY})
 
     def fit(self, site: Site) -> bool:
-        return all(str(t.dtype) in names for slot, names in self.slots.items() if (t := site.tensor(slot)))
+        for slot, names in self.slots.items():
+            if (tensor := site.tensor(slot)) and tensor.dtype.label not in names:
+                return False
+        return True
 
 
 class Kernel:
@@ -99,8 +102,8 @@ def each(names: str, pattern: str = "T -> T") -> list[str]:
 
 
 def worst(site: Site, limits: tuple[Limit, ...]) -> Fault | None:
-    faults = (fault for limit in limits if (fault := limit(site)))
-    return min(faults, key=lambda fault: list(Harm).index(fault.harm), default=None)
+    faults = [fault for limit in limits if (fault := limit(site))]
+    return min(faults, key=lambda fault: list(Harm).index(fault.harm)) if faults else None
 
 
 def kernel_fault(table: KernelTable, title: str, model: Model, op: Op) -> Fault | None:

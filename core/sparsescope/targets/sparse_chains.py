@@ -62,7 +62,7 @@ def chains(model: Model) -> list[Chain]:
 
 def wrong_chains(model: Model) -> list[Chain]:
     """The chains that give wrong numbers on Arm as the model stands."""
-    graphs = [graph for graph in model.subgraphs if any(op.kind == "DENSIFY" for op in graph.ops)]
+    graphs = [graph for graph in model.subgraphs if {"DENSIFY", "CONV_2D"} <= {op.kind for op in graph.ops}]
     return [chain for graph in graphs for chain in _Simulation(model, graph).chains() if chain.is_wrong]
 
 

@@ -1,10 +1,13 @@
+import gc
 import json
+import weakref
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
+from sparsescope.analysis.zeros import summaries
 from sparsescope.export import optimize
 from sparsescope.findings import faults
 from sparsescope.formats import parse, read
@@ -266,3 +269,14 @@ def test_shipped_sparse_models_get_smaller(name, share):
     assert len(content) <= share * len(source)
     assert error(litert(source), litert(content)) == 0
     assert np.isfinite(litert(content, xnnpack=False)[0]).all()
+
+
+def test_an_encoding_is_shared_with_an_earlier_result_and_goes_with_it():
+    model = nets.mlp()
+    first, second = (nets.named(apply(model, spec), "w0") for spec in ("sparse-encode", "sparse-encode:hybrid=true"))
+    assert first is second and first.is_sparse
+    assert summaries(apply(model, "sparse-encode"))[first.id].zeros == np.count_nonzero(first.values() == 0)
+    held = weakref.ref(first)
+    del first, second
+    gc.collect()
+    assert held() is None

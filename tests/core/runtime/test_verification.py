@@ -148,6 +148,19 @@ def test_cost_has_separate_verdicts():
     assert "this machine" in cost.rows()[-1][0]
 
 
+def test_huge_models_are_timed_one_at_a_time(monkeypatch):
+    loaded = []
+
+    def run_isolated(work, programs, *_, seconds):
+        loaded.append(len(programs))
+        return [[0.5 / len(loaded)] * (5 + len(loaded))]
+
+    monkeypatch.setattr(bench, "_LARGEST_PARALLEL_BYTES", 1)
+    monkeypatch.setattr("sparsescope.runtime.measurement.run_isolated", run_isolated)
+    assert measure(run_pipeline(nets.mlp(), ["sparse-encode"])).speed_verdict == "2.00x faster"
+    assert loaded == [1, 1]
+
+
 def test_the_result_is_timed_where_the_source_does_not_run():
     source = nets.changed(nets.mlp(), "w2", shape=(16, 16, 2))
     stage = Stage(Faulty(), source, nets.mlp(), (), Effect.CHANGES)

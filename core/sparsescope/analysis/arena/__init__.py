@@ -35,6 +35,8 @@ class Arena:
     # Ops whose own memory is not counted, since Micro lacks them or they are custom.
     uncounted: tuple[str, ...]
     timeline: Timeline
+    # Where each block of the timeline lies in the head.
+    offsets: list[int]
 
     @property
     def total(self) -> int:
@@ -76,12 +78,13 @@ def arena_of(model: Model) -> Arena:
     """For the reference kernels."""
     if model not in _known:
         timeline = timeline_of(model)
-        head = extent(timeline.blocks, place_as_micro(timeline.blocks))
+        offsets = place_as_micro(timeline.blocks)
+        head = extent(timeline.blocks, offsets)
         tails = [tail_bytes(model, timeline, sizes) for sizes in (HOST, DEVICE)]
         needed = [
             max(head + tail, planning_bytes(model, timeline, sizes, tail))
             for sizes, tail in zip((HOST, DEVICE), tails, strict=True)
         ]
         uncounted = tuple(sorted({op.label for op in model.ops.values() if not is_known(op)}))
-        _known[model] = Arena(head, tails[0], needed[0], needed[1], uncounted, timeline)
+        _known[model] = Arena(head, tails[0], needed[0], needed[1], uncounted, timeline, offsets)
     return _known[model]

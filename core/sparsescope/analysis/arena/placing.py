@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsescope.analysis.arena.blocks import Block
 from sparsescope.progress import checkpoint
+from sparsescope.sparse.layout import Array
 
 # The search for a tight plan places about this many blocks in all, which takes under a second.
 _PLACEMENTS = 24_000
@@ -21,9 +22,8 @@ def place_as_micro(blocks: Sequence[Block]) -> list[int]:
     return _first_fit(blocks, sorted(range(len(blocks)), key=lambda n: (blocks[n].offset is None, -blocks[n].size, -n)))
 
 
-def place_tightly(blocks: Sequence[Block], floor: int) -> list[int]:
-    """The best of many first-fit orders, for blocks that have no plan. It stops once it reaches `floor`."""
-    best = place_as_micro(blocks)
+def place_tightly(blocks: Sequence[Block], best: list[int], floor: int) -> list[int]:
+    """The best of many first-fit orders and of `best`, for blocks that have no plan. It stops at `floor`."""
     orders = list(_promising_orders(blocks))
     for _ in range(min(_MOST_ROUNDS, 1 + _PLACEMENTS // (1 + len(orders) * len(blocks)))):
         for order in orders:
@@ -48,25 +48,27 @@ def _promising_orders(blocks: Sequence[Block]) -> Iterator[list[int]]:
 
 
 def _first_fit(blocks: Sequence[Block], order: Sequence[int]) -> list[int]:
-    firsts, lasts = (np.array([getattr(blocks[n], end) for n in order], np.int64) for end in ("first", "last"))
-    taken: list[tuple[int, int]] = []
+    firsts, lasts = (np.array([getattr(blocks[n], end) for n in order], np.int32) for end in ("first", "last"))
+    is_absurd = sum(abs(block.size) for block in blocks) >> 62  # as the shapes of a damaged file can be
+    starts, ends = np.zeros((2, len(order)), object if is_absurd else np.int64)
     offsets = [0] * len(blocks)
     for done, number in enumerate(order):
         checkpoint()
         block = blocks[number]
         offset = block.offset
         if offset is None:
-            at_once = np.flatnonzero((firsts[:done] <= block.last) & (lasts[:done] >= block.first))
-            offset = _lowest_gap(sorted([taken[other] for other in at_once.tolist()]), block.size)
+            (at_once,) = ((firsts[:done] <= block.last) & (lasts[:done] >= block.first)).nonzero()
+            offset = _lowest_gap(starts[at_once], ends[at_once], block.size)
         offsets[number] = offset
-        taken.append((offset, offset + block.size))
+        starts[done], ends[done] = offset, offset + block.size
     return offsets
 
 
-def _lowest_gap(taken: list[tuple[int, int]], size: int) -> int:
-    offset = 0
-    for start, end in taken:
-        if start - offset >= size:
-            break
-        offset = max(offset, end)
-    return offset
+def _lowest_gap(starts: Array, ends: Array, size: int) -> int:
+    """With both sorted, a place is free where as many blocks have ended as have started."""
+    starts.sort()
+    if not starts.size or starts[0] >= size:
+        return 0
+    ends.sort()
+    (gaps,) = (starts[1:] - ends[:-1] >= size).nonzero()
+    return int(ends[gaps[0] if gaps.size else -1])

@@ -28,8 +28,8 @@ class PlanMemory(Pass):
             job.note("model", f"its own plan stays, since {before.uncounted[0]} may depend on it")
             return
         # Of equals the first wins: it has the fewest changes, and no plan that it does not need.
-        ordered, plan = min(_candidates(job), key=lambda found: arena_of(_with(*found)).total)
-        after = arena_of(_with(ordered, plan))
+        tried = ((arena_of(_with(*found)), *found) for found in _candidates(job))
+        after, ordered, plan = min(tried, key=lambda found: found[0].total)
         if after.total >= before.total:
             return
         job.replace_model(ordered, new_metadata=plan)
@@ -61,10 +61,11 @@ def _candidates(job: Job) -> Iterator[tuple[Model, tuple[Metadata, ...]]]:
 
 def _plan(job: Job, model: Model, floor: int) -> Metadata:
     """Scratch, and tensors whose size only the runtime knows, are left for the runtime to place in the gaps."""
-    blocks = arena_of(model).timeline.blocks
+    arena = arena_of(model)
+    blocks = arena.timeline.blocks
     offsets = {
         tensor.id: offset
-        for (tensor, *_), offset in zip(blocks, place_tightly(blocks, floor), strict=True)
+        for (tensor, *_), offset in zip(blocks, place_tightly(blocks, arena.offsets, floor), strict=True)
         if tensor and job.selects(tensor) and not (is_resized(model, tensor) and tensor.id in infer(model).unknown)
     }
     return arena_plan(model, offsets)
