@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from sparsescope.analysis.arena import arena_of
 from sparsescope.analysis.names import names_of
+from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.zeros import summaries
 from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
@@ -285,7 +286,9 @@ class _Chooser:
         dense = [
             s
             for s in summaries(result.model).values()
-            if s.is_pruned and not (s.weight.tensor.is_sparse or s.weight.packed)
+            if s.is_pruned
+            and not (s.weight.tensor.is_sparse or s.weight.packed)
+            and detect_pattern(s.weight).kind != "dense"
         ]
         wasted = sum(summary.zero_bytes for summary in dense)
         if wasted < LEAST_SPARSE_GAIN * result.image().size:

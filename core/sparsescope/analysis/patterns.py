@@ -21,6 +21,9 @@ class Pattern(NamedTuple):
     label: str
 
 
+_ROUNDED = Pattern("dense", "not pruned: its zeros come from rounding")
+
+
 def detect_pattern(weight: Weight) -> Pattern:
     return remembered(weight, "pattern", lambda: _detect(weight))
 
@@ -28,7 +31,10 @@ def detect_pattern(weight: Weight) -> Pattern:
 def _detect(weight: Weight) -> Pattern:
     zeros, elements = count_zeros(weight), weight.tensor.elements
     if zeros < PRUNED_FROM * elements:
-        return Pattern("dense", "not pruned")
+        # With so few steps, the zeros are many enough to need explaining.
+        is_coarse = weight.tensor.dtype.is_packed and zeros > 0
+        is_rounded = is_coarse and _comes_from_rounding(matrix_of(weight).part(slice(_FEWEST_SAMPLE_ROWS)))
+        return _ROUNDED if is_rounded else Pattern("dense", "not pruned")
     if zeros == elements:
         return Pattern("empty", "all zeros")
     matrix = matrix_of(weight)
@@ -38,7 +44,7 @@ def _detect(weight: Weight) -> Pattern:
         mask = matrix.nonzero()
     found = _channels(mask, weight.tensor.shape[-1]) or _n_of_m(mask) or _blocks(mask)
     if found is None and _comes_from_rounding(matrix.part(slice(rows))):
-        return Pattern("dense", "not pruned: its zeros come from rounding")
+        return _ROUNDED
     return found or Pattern("unstructured", "unstructured")
 
 

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from benchmarks.tables import table_model, table_models
+from sparsescope.analysis.patterns import detect_pattern
 from sparsescope.analysis.zeros import summaries
+from sparsescope.auto import choose
 from sparsescope.data.samples import Samples
 from sparsescope.findings.advice import advice
 from sparsescope.findings.faults import faults
 from sparsescope.model import DType
 from sparsescope.model.edit import Edit
+from sparsescope.model.tensor import quantization
 from sparsescope.passes import SparseEncode
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
@@ -77,6 +80,16 @@ def test_it_is_quantized(reader, weights):
     result = apply(model, f"quantize:weights={weights},activations=float")
     assert str(named(result, "table").dtype) == weights
     assert_close(model, result, 0.01)
+
+
+@pytest.mark.parametrize("spread", [1.2, 3.5])
+def test_the_zeros_of_an_int4_table_come_from_rounding(spread):
+    net, steps = Net(), np.random.default_rng(0).normal(0, spread, (512, 64)).round().clip(-7, 7).astype(np.int8)
+    table = net.constant("table", steps, DType.INT4, quantization=quantization(0.1))
+    ids = net.input("ids", (4,), DType.INT32)
+    model = net.model(net.op("EMBEDDING_LOOKUP", [ids, table], [net.tensor("rows", (4, 64))]))
+    assert "come from rounding" in detect_pattern(summary(model).weight).label
+    assert "zeros" not in " ".join(choose(run_pipeline(model), "size", check=False).notes)
 
 
 def test_a_mask_is_not_pruned():

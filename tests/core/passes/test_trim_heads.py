@@ -176,6 +176,7 @@ def test_blocks_that_prevent_a_cut_are_named(spec):
     hidden = net.apply("GELU", net.linear(net.x, "", net.blockwise("first", first), np.zeros(128)))
     said = reasons(net.model(net.linear(hidden, "", net.blockwise("down", dense((WIDTH, 128))))), spec)
     assert "ignores 64 columns, but none of its int4 blocks of 32 is unused as a whole" in said
+    assert "the layer that reads it ignores some channels, but none of its int4 blocks" in said
     assert "hybrid_inputs" not in said
 
 

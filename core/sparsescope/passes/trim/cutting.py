@@ -1,12 +1,14 @@
 """Removes the channels that tracing found dead from weights, biases, quantization and shapes."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from sparsescope.model import DType, Op, Options, Quantization, Tensor
 from sparsescope.model.weights import Weight
 from sparsescope.passes.base import LEFT_OUT, Job
+from sparsescope.passes.trim.axes import Axis
 from sparsescope.passes.trim.constants import Layer, folded_bias
 from sparsescope.passes.trim.copies import Copies
 from sparsescope.passes.trim.counts import recount
@@ -116,8 +118,20 @@ class Cutter:
             ignored = counted(int(unused.sum()), "column" if len(tensor.shape) == 2 else "input channel")
             why = packing_obstacle(weight, unused) or blame or "their channels are needed elsewhere"
             job.skipped(tensor, f"it ignores {ignored}, but {why}")
+        elif obstacle := self._held_back.get(next((axis.root for axis in trace.stored_axes(weight)), None)):
+            job.skipped(tensor, f"the layer that reads it ignores some channels, but {obstacle}")
         else:
             job.skipped(tensor, "every channel is used")
+
+    @cached_property
+    def _held_back(self) -> dict[Axis | None, str | None]:
+        """For the input channels of each filter that ignores some, what its storage has against a cut."""
+        trace = self._trace
+        return {
+            trace.stored_axes(layer.filter)[-1].root: packing_obstacle(layer.filter, unused)
+            for layer in trace.layers
+            if (unused := trace.unused_columns.get(layer.filter.id)) is not None and unused.any()
+        }
 
 
 def _cuts(axes: Axes) -> Cuts:
