@@ -1,11 +1,16 @@
 """Every feature of the library and of the command line, on small and large models of each kind."""
 
-from collections.abc import Callable, Iterator
+import gc
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from benchmarks.models import Models
-from benchmarks.timing import SPARSESCOPE, print_table, run_process, seconds_of
+from benchmarks.timing import FEW_RUNS, Meter, Runs, Usage, in_turns, print_table, seconds_of, sparsescope_run
+from sparsescope.analysis.diff import diff
 from sparsescope.analysis.zeros import block_stats, for_each, summaries
 from sparsescope.findings import inspect
 from sparsescope.formats import read, serialize
@@ -29,7 +34,15 @@ _PASSES = {
     "prune:sparsity=0.9": (),
     "prune:sparsity=0.9,block=1x4": (),
     "prune:pattern=2:4": (),
+    "quantize": (),
+    "strip": (),
+    "fix-shapes": (),
+    "plan-memory": (),
+    "backport:version=2.8": (),
 }
+# Fitting takes minutes on larger models, and C source takes five times a model's bytes.
+_SMALL = ("4 MB", "40 MB", "1,000 ops")
+_SAMPLES = 256
 
 
 def _all_block_statistics(model: Model) -> object:
@@ -45,6 +58,25 @@ def _pass_seconds(spec: str, path: Path) -> float:
     return seconds_of(partial(run_pipeline, run_pipeline(read(path), _PASSES[spec]).model, [spec]))
 
 
+def _preview_seconds(path: Path) -> float:
+    """The library's part of what the window does when an option changes."""
+    earlier = run_pipeline(read(path), ["sparse-encode"])
+
+    def preview() -> object:
+        result = run_pipeline(earlier.source, ["sparse-encode:strategy=converter"], earlier=earlier)
+        return result.image(), summaries(result.model), diff(result.source, result.model)
+
+    return seconds_of(preview)
+
+
+def _repeated(timer: Callable[[Path], float], path: Path) -> Runs | str:
+    def meter() -> Usage:
+        gc.collect()
+        return Usage(timer(path))
+
+    return in_turns(meter, runs=FEW_RUNS, megabytes=3 * path.stat().st_size / 1e6)[0]
+
+
 def library(models: Models) -> None:
     features: dict[str, Callable[[Path], float]] = {
         "read": lambda path: seconds_of(partial(read, path)),
@@ -53,34 +85,64 @@ def library(models: Models) -> None:
         "findings and advice": partial(_on_fresh_model, inspect),
         **{f"`{spec}`": partial(_pass_seconds, spec) for spec in _PASSES},
         "exact size": partial(_on_fresh_model, serialize),
+        "preview after an option changes": _preview_seconds,
         "runtime check": lambda path: seconds_of(partial(verify, run_pipeline(read(path), ["sparse-encode"]))),
     }
-    paths = models.paths(*_BY_SIZE, *_BY_OPS, "100,000 ops")
-    rows = ([name, *map(timer, paths.values())] for name, timer in features.items())
-    print_table("Library, seconds", ("Feature", *paths), rows)
+    paths = models.paths(*_BY_SIZE, *_BY_OPS)
+    rows = ([name, *(_repeated(timer, path) for path in paths.values())] for name, timer in features.items())
+    print_table("Library", ("Feature", *paths), rows)
+    (path,) = models.paths("100,000 ops").values()
+    print_table(
+        "100,000 ops, one run", ("Feature", "Seconds"), ([name, timer(path)] for name, timer in features.items())
+    )
     paths = models.paths("500 MB", "500 MB int8")
-    rows = ([name, _on_fresh_model(_all_block_statistics, path)] for name, path in paths.items())
-    print_table("All block statistics of 500 MB, seconds", ("Model", "Seconds"), rows)
+    rows = ([name, _repeated(features["all block statistics"], path)] for name, path in paths.items())
+    print_table("All block statistics of 500 MB", ("Model", "Time"), rows)
+
+
+def _print_commands(title: str, commands: dict[str, Callable[[Path], Meter]], paths: dict[str, Path]) -> None:
+    rows = (
+        [f"`{name}`", *in_turns(*(command(path) for path in paths.values()), runs=FEW_RUNS)]
+        for name, command in commands.items()
+    )
+    print_table(title, ("Command", *paths), rows)
+
+
+def _data_for(path: Path) -> Path:
+    model, rng, data = read(path), np.random.default_rng(0), path.with_suffix(".npz")
+    inputs = [model.tensors[tensor] for tensor in model.subgraphs[0].inputs]
+    arrays: dict[str, Any] = {t.name: rng.standard_normal((_SAMPLES, *t.shape), np.float32) for t in inputs}
+    np.savez(data, **arrays)
+    return data
 
 
 def command_line(models: Models) -> None:
     out = models.folder / "out"
-    commands: dict[str, Callable[[Path], list[object]]] = {
-        "inspect": lambda path: ["inspect", path],
-        "inspect --json": lambda path: ["inspect", path, "--json"],
-        "optimize, checked": lambda path: ["optimize", path, "-o", f"{out}.tflite", "--pass", "sparse-encode"],
-        "optimize --auto size": lambda path: ["optimize", path, "-o", f"{out}.tflite", "--auto", "size"],
-        "compare": lambda path: ["compare", path, path],
-        "extract": lambda path: ["extract", path, "-o", f"{out}.npz"],
-        "report": lambda path: ["report", path, "-o", f"{out}.html"],
+
+    def optimize(path: Path, *words: object) -> Meter:
+        return sparsescope_run("optimize", path, "-o", f"{out}.tflite", *words)
+
+    commands: dict[str, Callable[[Path], Meter]] = {
+        "inspect": lambda path: sparsescope_run("inspect", path),
+        "inspect --json": lambda path: sparsescope_run("inspect", path, "--json"),
+        "optimize, checked": lambda path: optimize(path, "--pass", "sparse-encode"),
+        "optimize --auto size": lambda path: optimize(path, "--auto", "size"),
+        "compare": lambda path: sparsescope_run("compare", path, path),
+        "profile": lambda path: sparsescope_run("profile", path),
+        "extract": lambda path: sparsescope_run("extract", path, "-o", f"{out}.npz"),
+        "report": lambda path: sparsescope_run("report", path, "-o", f"{out}.html"),
     }
-    paths = models.paths(*_BY_SIZE[:3], "100 MB int8", *_BY_OPS)
-
-    def rows() -> Iterator[list[object]]:
-        for name, words in commands.items():
-            yield [f"`{name}`", *(run_process([*SPARSESCOPE, *words(path)], 1) for path in paths.values())]
-
-    print_table("Command line", ("Command", *paths), rows())
+    _print_commands("Command line", commands, models.paths(*_BY_SIZE[:3], "100 MB int8", *_BY_OPS))
+    commands = {
+        "prune, fitted": lambda path: optimize(
+            path, "--pass", "prune:sparsity=0.9", "--inputs", _data_for(path), "--no-verify"
+        ),
+        "optimize to a C array": lambda path: sparsescope_run(
+            "optimize", path, "-o", path.with_suffix(".cc"), "--no-verify"
+        ),
+        "optimize from a C array": lambda path: optimize(path.with_suffix(".cc"), "--no-verify"),
+    }
+    _print_commands("Fitting and C arrays, unchecked", commands, models.paths(*_SMALL))
 
 
 def huge(models: Models) -> None:
@@ -91,5 +153,5 @@ def huge(models: Models) -> None:
         "`sparse-encode`, unchecked": ["optimize", path, "-o", out, "--pass", "sparse-encode", "--no-verify"],
         "`sparse-encode`, checked": ["optimize", path, "-o", out, "--pass", "sparse-encode"],
     }
-    rows = ([name, run_process([*SPARSESCOPE, *words], 1)] for name, words in commands.items())
+    rows = ([name, *in_turns(sparsescope_run(*words), runs=FEW_RUNS)] for name, words in commands.items())
     print_table(f"A model of {path.stat().st_size / 1e6:,.0f} MB with offset buffers", ("Task", "Process"), rows)

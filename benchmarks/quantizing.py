@@ -1,14 +1,14 @@
 """The time that quantizing takes beside litert-quantizer, and the accuracy of its files in TFLite Micro."""
 
-import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.models import SHARED, Models
-from benchmarks.peers import Peers, ratio
-from benchmarks.timing import RUNS, SPARSESCOPE, print_table, run_process
+from benchmarks.peers import Peers
+from benchmarks.timing import in_turns, print_table, ratio, sparsescope_run
 from sparsescope.data.samples import Samples
 from sparsescope.data.values import to_stored
 from sparsescope.formats import read, serialize
@@ -39,11 +39,9 @@ def quantizing(models: Models, peers: Peers) -> None:
 def _times(models: Models, peers: Peers) -> Iterator[list[object]]:
     real = {name: models.folder / name for name in _TRANSFORMERS if (models.folder / name).exists()}
     for name, path in (real or models.paths("100 MB", "400 MB")).items():
-        with tempfile.TemporaryDirectory(dir=models.folder) as folder:
-            outputs = [Path(folder, f"{number}.tflite") for number in range(RUNS)]
-            command = [*SPARSESCOPE, "optimize", path, "--pass", "quantize", "--no-verify", "-o"]
-            ours = sorted(run_process([*command, output], 1) for output in outputs)[RUNS // 2]
-            theirs = peers.quantizer(path, outputs[0])
+        output = models.folder / "out.tflite"
+        quantize = sparsescope_run("optimize", path, "-o", output, "--pass", "quantize", "--no-verify")
+        ours, theirs = in_turns(quantize, partial(peers.quantizer, path, output))
         yield [name, ours, theirs, ratio(ours, theirs)]
 
 

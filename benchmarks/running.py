@@ -11,7 +11,7 @@ import numpy as np
 
 import sparsescope
 from benchmarks.models import SHARED, Models
-from benchmarks.timing import RUNS, print_table, run_process, seconds_of
+from benchmarks.timing import FEW_RUNS, print_table, run_process, seconds_of
 from sparsescope.passes import Prune
 from sparsescope.sweep import sweep
 from sparsescope_resources import EXAMPLES
@@ -62,7 +62,7 @@ def sweeps(models: Models) -> None:
 
     def rows() -> Iterator[list[object]]:
         for name, case in cases.items():
-            runs = [_seconds(partial(run, *case)) for _ in range(RUNS)]
+            runs = [_seconds(partial(run, *case)) for _ in range(FEW_RUNS)]
             yield [name, *map(statistics.median, zip(*runs, strict=True))]
 
     print_table("A prune sweep with fit=false, seconds", ("Model", "Processor", "Wall"), rows())
@@ -74,6 +74,6 @@ def statistics_memory(models: Models) -> None:
     def rows() -> Iterator[list[object]]:
         for count in (2_000, 20_000) if model.exists() else ():
             np.save(data, np.random.default_rng(0).integers(-128, 128, (count, 32, 32, 3), np.int8))
-            yield [f"{count:,}", run_process([sys.executable, "-c", _STATISTICS, model, data], 1)]
+            yield [f"{count:,}", f"{run_process([sys.executable, '-c', _STATISTICS, model, data]).megabytes:.0f} MB"]
 
-    print_table("Statistics of every tensor of mlperf_resnet8_int8", ("Samples", "Process"), rows())
+    print_table("Statistics of every tensor of mlperf_resnet8_int8", ("Samples", "Peak memory"), rows())
