@@ -198,6 +198,7 @@ def test_work_in_progress_gives_way(user, endless_densify, then):
     assert not user.document.tasks.is_busy
 
 
+@pytest.mark.no_qt_log  # it would keep each of the offscreen platform's warnings, which would count as a leak
 def test_opening_and_closing_100_models_leaks_nothing(user):
     paths = [saved(model, user.folder / f"{n}.tflite") for n, model in enumerate((nets.branching(), nets.loop()))]
     process, buffers, counts = psutil.Process(), [], []
