@@ -10,6 +10,8 @@ from sparsescope.errors import TensorError
 from sparsescope.sparse.layout import Array, Layout, Level, Shape, Sparsity, index_type
 from sparsescope.sparse.masks import nonzero, pool, row_chunks
 
+_STRIP_ITEMS, _NARROWEST_STRIP = 4096, 128
+
 
 def encode(dense: Array, layout: Layout) -> tuple[Array, Sparsity]:
     """The stored values and the sparse metadata of `dense` in this layout."""
@@ -111,7 +113,7 @@ def _level_view(layout: Layout, shape: Shape) -> tuple[Shape, Shape, Shape]:
 def _encode_part(part: Array, compressed: tuple[bool, ...]) -> tuple[Array, dict[int, tuple[Array, Array]]]:
     """The values of a slab of the first level, and each compressed level's counts and indices."""
     sizes, depth = part.shape, _indexed_depth(compressed)
-    flat = np.ascontiguousarray(part).reshape(-1)
+    flat = _flattened(part)
     if not depth:
         return flat, {}
     run = math.prod(sizes[depth:])
@@ -156,6 +158,19 @@ def _item_of(size: int) -> np.dtype[np.void]:
 def _runs(flat: Array, run: int) -> Array:
     """Each `run` values as one item, which numpy moves far faster than a row."""
     return np.ascontiguousarray(flat).reshape(-1).view(_item_of(run * flat.itemsize))
+
+
+def _flattened(part: Array) -> Array:
+    """A large transposed view is copied in strips that stay in the cache, with each unbroken run as one item."""
+    if part.flags.c_contiguous or part.size <= _STRIP_ITEMS:
+        return np.ascontiguousarray(part).reshape(-1)
+    has_runs = part.strides[-1] == part.itemsize
+    items = part.view(_item_of(part.shape[-1] * part.itemsize))[..., 0] if has_runs else part
+    copy, width = np.empty(items.shape, items.dtype), items.shape[-1]
+    step = max(_NARROWEST_STRIP, _STRIP_ITEMS * width // items.size)
+    for start in range(0, width, step):
+        copy[..., start : start + step] = items[..., start : start + step]
+    return copy.reshape(-1).view(part.dtype)
 
 
 def _joined(parts: list[Array]) -> Array:

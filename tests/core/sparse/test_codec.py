@@ -134,3 +134,12 @@ def test_block_configs_are_read_as_people_type_them():
     assert {Block.parse(text) for text in ("1x4", " 1 X 4", "1×4", "1*4")} == {Block(1, 4)}
     with pytest.raises(SparsescopeError, match="such as 1x4"):
         Block.parse("0x4")
+
+
+@pytest.mark.parametrize("block", [Block(1, 1), Block(1, 4), Block(4, 1), Block(2, 4)], ids=str)
+def test_a_large_tensor_stored_by_columns_comes_back(block):
+    rng = np.random.default_rng(0)
+    dense = rng.random((1204, 600), np.float32) * (rng.random((1204, 600)) < 0.1)
+    plain = Layout.blocked(dense.shape, block)
+    layout = plain._replace(traversal_order=(1, 0, *plain.traversal_order[2:]))
+    assert np.array_equal(decode(*encode(dense, layout), dense.shape), dense)
