@@ -28,8 +28,8 @@ _MOST_OUTPUT_BYTES = 256 << 20
 _TEMPERATURES = np.geomspace(0.001, 30, 120)
 # Below this, the divergence would rest on the few samples that changed class.
 _SMOOTH_TEMPERATURE = 0.7
-# Standard errors added to an estimate.
-_CAUTION = 1.3
+# It is a half if the source is the truth and the noise has no pattern. Real models lose about a third.
+_DROP_PER_DIVERGENCE = 0.4
 # Unseen data will hold a worse sample than the worst seen here.
 _WORST_ERROR_MARGIN = 1.2
 
@@ -112,10 +112,10 @@ class Judge:
         # What each changed answer costs. For a source that is never wrong, this is the share that changed.
         chances = np.exp(log_softmax(old / self._temperature))
         costs = chances.max(1) - chances[rows, new.argmax(1)]
-        # Noise in the logits costs about half their Kullback-Leibler divergence, to which every sample contributes.
+        # Noise in the logits costs in proportion to their Kullback-Leibler divergence, to which every sample adds.
         before, after = (log_softmax(logits / max(self._temperature, _SMOOTH_TEMPERATURE)) for logits in (old, new))
-        halves = np.nan_to_num(np.exp(before) * (before - after), nan=1).sum(1) / 2
-        return max(float(each.mean() + _CAUTION * each.std() / math.sqrt(each.size)) for each in (costs, halves))
+        smooth = _DROP_PER_DIVERGENCE * np.nan_to_num(np.exp(before) * (before - after), nan=1).sum(1)
+        return max(_with_errors(costs, 1), _with_errors(smooth, 2))
 
     @cached_property
     def _temperature(self) -> float:
@@ -150,3 +150,8 @@ class Judge:
         )
         fits_labels = logits is not None and self._labels is not None and self._labels.max() < logits.shape[1]
         return _Answers(entry, values[: len(outputs)], logits if fits_labels else None)
+
+
+def _with_errors(values: Array, errors: float) -> float:
+    """The mean, plus so many of its standard errors."""
+    return float(values.mean() + errors * values.std() / math.sqrt(values.size))
