@@ -34,7 +34,7 @@ def shrinking(models: Models) -> None:
 
     def searches() -> Iterator[list[object]]:
         for source in _MODELS:
-            usage = run_process(_optimize(source, out, "--auto", "size", "--max-drop", "1", "--target", "micro"), 1)
+            usage = run_process(_optimize(source, out, "--auto", "size", "--max-drop", "1", "--target", "micro"), out)
             found = _accuracy(source, out)
             sizes = f"{source.stat().st_size:,} → {out.stat().st_size:,}"
             yield [source.stem, sizes, f"{found['before']:.1%} → {found['after']:.1%}", usage]
@@ -45,7 +45,7 @@ def shrinking(models: Models) -> None:
             for options in _PRUNES:
                 shares = []
                 for fit in ("false", "true"):
-                    run_process(_optimize(source, out, "--pass", f"prune:{options},fit={fit}", "--no-verify"), 1)
+                    run_process(_optimize(source, out, "--pass", f"prune:{options},fit={fit}", "--no-verify"), out)
                     shares.append(_accuracy(source, out)["after"])
                 cells.append(", ".join(f"{share:.1%}" for share in shares))
             yield [source.stem, *cells]

@@ -26,7 +26,9 @@ from sparsescope.passes import PASSES, parse_pass, spec_of
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
 from sparsescope.targets import LITERT, TARGETS
-from sparsescope_viewer.graph.diagram import build
+from sparsescope_viewer.graph.diagram import Diagram
+from sparsescope_viewer.graph.groups import root_of
+from sparsescope_viewer.graph.outline import Outline
 from sparsescope_viewer.state.scene import Scene, Side
 from tests import nets
 from tests.core.test_recipe import VERSION_1
@@ -79,7 +81,9 @@ def exercise(content):
     except SparsescopeError:
         return False
     side = Side.of(model)
-    build(Scene.of(side, model), 0, is_folded=True)
+    outline = Outline(Scene.of(side, model), 0, is_folded=True)
+    root = root_of(outline)
+    Diagram(outline, root, {group.key for group in root.walk()})
     describe_model(model)
     for op in model.ops.values():
         describe_op(model, op)

@@ -4,9 +4,7 @@ import math
 
 from sparsescope.model.dtypes import DType
 from sparsescope.model.graph import Model, Op
-from sparsescope.model.kinds import KINDS
-from sparsescope.model.kinds import called_subgraphs as called_subgraphs
-from sparsescope.model.kinds import state_uses as state_uses
+from sparsescope.model.kinds import KINDS, state_uses
 from sparsescope.model.tensor import Tensor
 
 FULLY_CONNECTED = "FULLY_CONNECTED"

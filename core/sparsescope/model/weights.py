@@ -11,7 +11,7 @@ from sparsescope import sparse
 from sparsescope.errors import OpaqueTensorError, TensorError
 from sparsescope.model import ops, shuffling
 from sparsescope.model.graph import Model, Op
-from sparsescope.model.kinds import kind_of
+from sparsescope.model.kinds import called_subgraphs, kind_of
 from sparsescope.model.packed import Packed, packed_constants
 from sparsescope.model.tensor import Buffer, QuantizationDetails, Tensor
 from sparsescope.progress import checkpoint
@@ -318,7 +318,7 @@ def _trace(model: Model, tensor: Tensor, subgraph: int, model_is_compressed: boo
 def _uses_in_body(model: Model, op: Op, slot: int) -> tuple[Use, ...]:
     if not kind_of(op).is_composite:
         return ()
-    bodies = [model.subgraphs[number] for _, number in ops.called_subgraphs(op) if 0 <= number < len(model.subgraphs)]
+    bodies = [model.subgraphs[number] for _, number in called_subgraphs(op) if 0 <= number < len(model.subgraphs)]
     inputs = [tensor for body in bodies for tensor in body.inputs[slot : slot + 1] if tensor is not None]
     return tuple(Use(*reader) for tensor in inputs for reader in model.readers.get(tensor, ()))
 

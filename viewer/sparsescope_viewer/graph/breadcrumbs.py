@@ -5,7 +5,8 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QSizePolicy, QToolButton, QWidget
 
-from sparsescope.model import Model, ops
+from sparsescope.model import Model
+from sparsescope.model.kinds import called_subgraphs
 from sparsescope.text import printable, shorten
 from sparsescope_viewer.widgets.basics import STRETCH, button, clear, label, mnemonic_free, row
 
@@ -27,7 +28,7 @@ def _title(model: Model, subgraph: int) -> str:
 
 def _destinations(model: Model) -> list[tuple[str, int]]:
     """Signatures and subgraphs. The body of a composite op is one per layer, and is reached through that op."""
-    calls = (call for op in model.ops.values() for call in ops.called_subgraphs(op))
+    calls = (call for op in model.ops.values() for call in called_subgraphs(op))
     left_out = {number for role, number in calls if role == "decomposition"} | {s.subgraph for s in model.signatures}
     found = [(f"signature {printable(signature.key or '')}", signature.subgraph) for signature in model.signatures]
     found += [(f"{n}: {model.subgraph_label(n)}", n) for n in range(len(model.subgraphs)) if n not in left_out]

@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sparsescope.model import Op, Tensor, ops
-from sparsescope.model.kinds import kind_of
+from sparsescope.model.kinds import called_subgraphs, kind_of, state_uses
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.text import counted, dims, percent, shorten, size
 from sparsescope_viewer.state.scene import Side
@@ -59,7 +59,7 @@ def terminal_card(tensor: Tensor, family: str) -> Card:
 def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> Card:
     model, weights = side.model, weights_of(side.model)
     constants = weights.behind if is_folded else weights.stored
-    state = dict(ops.state_uses(op)) if op.kind in ops.RECURRENT_STATE else {}
+    state = dict(state_uses(op)) if op.kind in ops.RECURRENT_STATE else {}
     rows: list[Row] = []
     badges: dict[str, None] = {}
     found: dict[int, Weight] = {}
@@ -82,7 +82,7 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
         badges["shuffled"] = None
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS - 1 :] = [Row(f"and {len(rows) - _MOST_ROWS + 1} more", "")]
-    for role, number in list(ops.called_subgraphs(op))[:4]:
+    for role, number in list(called_subgraphs(op))[:4]:
         rows.append(Row("body" if role == "decomposition" else role, f"{shorten(model.subgraph_label(number), 40)} ›"))
     activation = str(op.option("fused_activation_function", "NONE"))
     largest = max(found.values(), key=lambda weight: weight.tensor.elements, default=None)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PySide6.QtCore import QObject, QPointF, QSizeF, Signal
 
-from sparsescope.model import ops
+from sparsescope.model.kinds import called_subgraphs
 from sparsescope_viewer.graph.canvas import READABLE_ZOOM, GraphCanvas
 from sparsescope_viewer.graph.diagram import Key
 from sparsescope_viewer.graph.geometry import Geometry
@@ -106,7 +106,7 @@ class Navigator(QObject):
             return
         if node.member.op is not None:
             op = self.graph.diagram.outline.side_with(node.member, AFTER).model.ops[node.member.op]
-            called, rows = list(ops.called_subgraphs(op)), node.card_on(AFTER).rows
+            called, rows = list(called_subgraphs(op)), node.card_on(AFTER).rows
             role = rows[line].name if 0 <= line < len(rows) else None
             if called:
                 self.go([*self.trail, next((number for name, number in called if name == role), called[0][1])])
