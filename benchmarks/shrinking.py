@@ -37,7 +37,8 @@ def shrinking(models: Models) -> None:
             usage = run_process(_optimize(source, out, "--auto", "size", "--max-drop", "1", "--target", "micro"), out)
             found = _accuracy(source, out)
             sizes = f"{source.stat().st_size:,} → {out.stat().st_size:,}"
-            yield [source.stem, sizes, f"{found['before']:.1%} → {found['after']:.1%}", usage]
+            cost = f"{usage.seconds:.0f} s, {usage.megabytes:,.0f} MB"
+            yield [source.stem, sizes, f"{found['before']:.1%} → {found['after']:.1%}", cost]
 
     def prunes() -> Iterator[list[object]]:
         for source in list(_MODELS)[::2]:

@@ -77,7 +77,7 @@ class Studio:
             space.resizeDocks([space.left], [440], Qt.Orientation.Horizontal)
 
         def search() -> None:
-            self.window.session.optimizer.start(Goal("size", Budget(max_drop=10)))
+            self.window.session.optimizer.start(Goal("size", Budget(max_drop=1)))
 
         self.shoot("welcome")
         self.example("digits")
@@ -97,7 +97,7 @@ class Studio:
         self.shoot("diff-shuffle", diff, graph.fit)
         self.example("digits", "prune:sparsity=0.8,block=1x4", select="dense_1/kernel")
         self.shoot("prune", diff, lambda: space.bring_forward(space.sweep))
-        self.example("digits")
+        self.example("dense")
         self.shoot("trade-off", search)
         self.example("digits", "trim-channels", select="dense_3/kernel")
         dark = (lambda: self.window.set_theme("Dark"), heat.modes.buttons["Values"].click)

@@ -17,7 +17,7 @@ COMMANDS = {
     "extract": "save decoded weights as .npz or .npy",
     "report": "write one self-contained HTML page about a model and a pipeline",
 }
-_TARGET_HELP = "litert (default for .tflite), micro, onert (default for .circle) or portable"
+_TARGET_HELP = "litert (default for .tflite), litert-cpu, micro, onert (default for .circle) or portable"
 
 
 class _Parser(argparse.ArgumentParser):
