@@ -16,6 +16,7 @@ _UNIT_TYPE, _UNIT_OPTIONS, _MEAN, _STD, _FILE_NAME = 0, 1, 0, 1, 0
 _NORMALIZATION = 1
 _DAMAGE = (struct.error, ValueError, IndexError)
 _AFTER_SCORES = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
+_NARROW_ROW = 50
 _SCORING = ("SOFTMAX", "LOG_SOFTMAX", "FULLY_CONNECTED")
 
 
@@ -90,9 +91,31 @@ def attached_class_names(model: Model) -> tuple[str, ...]:
 
 def class_count(model: Model, entry: EntryPoint) -> int | None:
     """For what plainly is a classifier: its only output is one row of scores."""
-    if len(entry.outputs) != 1:
-        return None
-    name, tensor = entry.outputs[0]
+    return _scored_classes(model, *entry.outputs[0]) if len(entry.outputs) == 1 else None
+
+
+def can_give_classes(model: Model, entry: EntryPoint, classes: int) -> bool:
+    """Whether some output may be a class index, one score for two classes, or a row with a score for each."""
+    for name, tensor in entry.outputs:
+        width = tensor.shape[-1] if tensor.shape else 1
+        if _scored_classes(model, name, tensor) or not tensor.shape:
+            return True
+        if any(extent > 1 for extent in tensor.shape[1:-1]):
+            continue
+        is_index = not tensor.dtype.is_float and not tensor.is_quantized
+        if is_index or (width == 1 and classes <= 2) or tensor.dynamic_shape[-1:] == (-1,):
+            return True
+        if classes <= width <= widest_scores(classes):
+            return True
+    return False
+
+
+def widest_scores(classes: int) -> int:
+    """Labels may lack some of a model's classes, but a much wider row is more likely an embedding."""
+    return max(_NARROW_ROW, 2 * classes)
+
+
+def _scored_classes(model: Model, name: str, tensor: Tensor) -> int | None:
     if not tensor.shape or not 1 < tensor.shape[-1] == tensor.elements or -1 in tensor.dynamic_shape[1:]:
         return None
     op = model.producers.get(tensor.id)

@@ -8,7 +8,7 @@ from sparsescope.data.columns import Column, Reference, column_for
 from sparsescope.data.feed import Feed, Inputs
 from sparsescope.data.labels import Labels, labels_among
 from sparsescope.data.matching import Match, can_hold, match
-from sparsescope.data.model_notes import attached_class_names, class_count
+from sparsescope.data.model_notes import attached_class_names, can_give_classes, class_count
 from sparsescope.data.pixel_range import PixelRange
 from sparsescope.data.source import Offer, Source
 from sparsescope.data.stacking import stack_of
@@ -147,6 +147,8 @@ def _reading(request: Request, model: Model, candidate: _Candidate, told: Sequen
     spare = {name: values for name, values in offer.arrays.items() if name not in arrays}
     known = next((each.class_names for each in told if each.class_names), ())
     labels = labels_among(spare, count, class_count(model, entry), known)
+    if labels.numbers is not None and not can_give_classes(model, entry, int(labels.numbers.max()) + 1):
+        labels = Labels(basis="no output has a score for each class of the labels, so there is no accuracy")
     notes = offer.notes
     if request.pixels and not any(column.pixels for column in columns.values()):
         notes += ("the input range is not used, since the values are not pixels from 0 to 255",)

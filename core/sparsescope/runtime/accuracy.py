@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsescope.data.model_notes import widest_scores
 from sparsescope.runtime.bench import Bench, Run
 from sparsescope.runtime.difference import real_outputs
 from sparsescope.runtime.scores import predicted_classes
@@ -15,6 +16,7 @@ from sparsescope.sparse.layout import Array
 from sparsescope.text import counted, printable, shorten
 
 _Z = 1.96
+_FEWEST_TO_TELL = 20
 _MOST_TABLED_CLASSES = 16
 
 
@@ -124,11 +126,16 @@ def accuracy(bench: Bench, before: Run, after: Run) -> Accuracy | None:
     old, new = (
         predicted_classes(run.entries[entry], real_outputs(run, entry, count), classes) for run in (before, after)
     )
-    if old is None or new is None:
+    if old is None or new is None or _is_beside_the_labels(old, classes):
         return None
     numbers = np.array(bench.orders[entry][:count])
     order = numbers.argsort()
     return Accuracy(numbers[order], feed.labels[numbers[order]], old[order], new[order], feed.class_names)
+
+
+def _is_beside_the_labels(answers: Array, classes: int) -> bool:
+    """An embedding that ends in a dense layer looks like scores, but its largest value is seldom near a label."""
+    return answers.size >= _FEWEST_TO_TELL and bool(np.median(answers) >= widest_scores(classes))
 
 
 def confusion_rows(found: Accuracy) -> list[list[str]]:

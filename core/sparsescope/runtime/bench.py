@@ -114,12 +114,24 @@ class Bench:
             checkpoint("Trying sizes for the inputs")
             with suppress(ChildError, InputError, WriteError):
                 feed = made_up_feed(self.source, entry, shapes)
-                model = Subject(self.source).without_sparse_faults().for_engine(Engine.XNNPACK).model
-                program = program_of(model, Engine.XNNPACK, [entry])
-                with remote(load, program, seconds=time_limit(model)) as session:
-                    session.call(call_for_a_while, 0, feed.read([0]), 0)
+                self._try_source(feed)
                 return feed
         return made_up_feed(self.source, entry, stored)
+
+    def _try_source(self, feed: Feed) -> None:
+        """Runs one sample with XNNPACK. Raises ChildError or WriteError."""
+        model = Subject(self.source).without_sparse_faults().for_engine(Engine.XNNPACK).model
+        with remote(load, program_of(model, Engine.XNNPACK, [feed.entry]), seconds=time_limit(model)) as session:
+            session.call(call_for_a_while, 0, feed.read([0]), 0)
+
+    @cached_property
+    def _accuracy_engine(self) -> Engine:
+        """Accuracy needs the source's answers too, so it comes from an engine in which that runs."""
+        try:
+            self._try_source(next(feed for feed in self.feeds if feed.labels is not None))
+        except (ChildError, WriteError):
+            return Engine.BUILTIN
+        return Engine.XNNPACK
 
     def feeds_for(self, model: Model) -> list[Feed]:
         """The same samples as this model takes them. Raises InputError."""
@@ -183,11 +195,15 @@ class Bench:
         return Run(outputs, [feed.entry for feed in feeds])
 
     def _outputs(self, session: Remote[Session], engine: Engine, route: int, feed: Feed) -> Iterator[list[Array]]:
-        is_labelled = feed.labels is not None and engine is Engine.XNNPACK
-        deadline = time.monotonic() + (LABELLED_RUN_SECONDS if is_labelled else RUN_SECONDS / len(self.entries))
+        start = time.monotonic()
+        deadline = start + RUN_SECONDS / len(self.entries)
+        may_give_accuracy = feed.labels is not None and engine.is_litert
         done = held = 0
         for batch in feed.batches(self.orders[route]):
             while batch:
+                # Asking loads the source once more, so it waits until the answer matters.
+                if may_give_accuracy and time.monotonic() >= deadline and engine is self._accuracy_engine:
+                    deadline = start + LABELLED_RUN_SECONDS
                 if done >= _FEWEST_SAMPLES and (time.monotonic() > deadline or held > _MOST_OUTPUT_BYTES):
                     return
                 checkpoint(f"Running in {engine.title}: sample {done + 1:,} of {len(self.orders[route]):,}")

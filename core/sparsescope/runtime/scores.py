@@ -31,6 +31,10 @@ def classes_of(scores: Array) -> Array:
 def predicted_classes(entry: EntryPoint, outputs: list[list[Array]], classes: int) -> Array | None:
     """A class per sample, from a row of scores, one score for two classes, or a class index. Otherwise None."""
     scored = score_output(entry, outputs)
+    if scored is not None and "logits" not in entry.outputs[scored][0].lower():
+        # An embedding may come before the scores.
+        rows = (n for n, samples in enumerate(outputs) if samples[0].dtype.kind == "f" and samples[0].size == classes)
+        scored = next(rows, scored) if classes > 1 else scored
     if scored is not None and all(classes <= sample.size == sample.shape[-1] for sample in outputs[scored]):
         return np.array([sample.argmax() for sample in outputs[scored]])
     for samples in outputs:
