@@ -15,6 +15,7 @@ from sparsescope.formats.schema import SCHEMAS
 from sparsescope.model import Model, Op, Tensor, ops
 from sparsescope.model.dtypes import SPARSE_TYPES
 from sparsescope.model.kinds import kind_of
+from sparsescope.model.packed import DECODE
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes import (
     DecomposeHybrid,
@@ -186,7 +187,9 @@ class _Inspection:
         """Whether the target knows the op."""
         target = self._target
         if op.kind == "CUSTOM":
-            if op.custom_code not in target.custom_ops:
+            if op.custom_code == DECODE and DECODE not in target.custom_ops:
+                self._add("error", f"{DECODE} is unknown to {target.title}", op, fix=Densify())
+            elif op.custom_code not in target.custom_ops:
                 self._add("warning", f"{op.label} is a custom op: it runs only where its kernel is registered", op)
             return False
         if op.kind == "DENSIFY":

@@ -91,6 +91,16 @@ def test_the_check_runs_a_dense_stand_in_in_litert():
     assert any("stored dense" in check.subject and check.verdict.name == "IDENTICAL" for check in verification.checks)
 
 
+@pytest.mark.parametrize("target", ["litert", "litert-cpu", "portable"])
+def test_the_stand_in_does_not_vouch_for_a_target_that_lacks_the_op(target):
+    model = packed(nets.mlp("int8"))
+    verification = verify(run_pipeline(model, ["strip"], target))
+    assert not verification.is_clean
+    assert "TFLM_DECODE is unknown" in verification.summary
+    assert "add densify" in verification.summary
+    assert verify(run_pipeline(model, ["densify"], target)).is_clean
+
+
 def test_the_record_gives_the_trade_and_each_reason_for_leaving_a_layer():
     said = reasons(nets.mlp("int8"), DECODE, "micro")
     assert all(words in said for words in ("less flash", "of arena", "multiply-adds", "recent build"))
