@@ -3,6 +3,7 @@
 from sparsescope.data.values import has_steps
 from sparsescope.errors import SparsescopeError
 from sparsescope.model import Model, Op, ops
+from sparsescope.model.kinds import called_subgraphs
 from sparsescope.model.pieces import has_state
 from sparsescope.model.weights import weights_of
 from sparsescope.runner.engines import Engine
@@ -47,9 +48,23 @@ def _is_right(before: Model, after: Model, layer: LayerError) -> bool:
     if layer.own.worst <= tolerance(layer.tensor):
         return True
     # Integer kernels agree to one step, so that much is allowed to an op whose weights now reach another kernel.
-    has_moved = layer.op.id in before.ops and _storage(before, before.ops[layer.op.id]) != _storage(after, layer.op)
+    has_moved = any(
+        op.id in before.ops and _storage(before, before.ops[op.id]) != _storage(after, op)
+        for op in _with_called_ops(after, layer.op)
+    )
     is_finite = layer.own.worst < float("inf")
     return has_moved and is_finite and has_steps(layer.tensor) and layer.own.largest < 1.5 * layer.tensor.step[0]
+
+
+def _with_called_ops(model: Model, op: Op) -> list[Op]:
+    """A loop, a branch or a composite is examined as one layer, with all that runs inside it."""
+    found, seen = [op], set()
+    for each in found:
+        for _, number in called_subgraphs(each):
+            if number not in seen and 0 <= number < len(model.subgraphs):
+                seen.add(number)
+                found += model.subgraphs[number].ops
+    return found
 
 
 def _storage(model: Model, op: Op) -> object:

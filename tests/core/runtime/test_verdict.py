@@ -69,6 +69,20 @@ def test_one_step_is_allowed_only_to_an_op_that_moved_to_another_kernel(is_encod
     assert found.status == ("passed" if verdict is Verdict.TIPPED else "failed")
 
 
+@pytest.mark.parametrize(
+    ("is_encoded", "steps", "is_refused"),
+    [(False, 0.1, True), (True, 0, False), (True, 3, True)],
+)
+def test_a_loop_is_allowed_the_step_of_an_op_inside_it(is_encoded, steps, is_refused):
+    source = nets.loop("int8")
+    result = apply(source, "sparse-encode", target="litert-cpu") if is_encoded else source
+    bias = next(result.operand(op, 2) for op in result.ops.values() if op.kind == "FULLY_CONNECTED")
+    amount = round(steps / 64 / bias.step[0])
+    result = with_values(result, bias.name, lambda values: values.put(0, values[0] + amount))
+    found = compare(source, result)
+    assert bool(found.failures) == is_refused
+
+
 @pytest.mark.parametrize(("level", "verdict"), [(11, Verdict.TIPPED), (9, Verdict.DIFFERENT)])
 def test_tipped_steps_may_add_up_to_a_tenth_and_no_more(level, verdict):
     """Every output is one step higher, and is `level` steps or twice that."""
