@@ -126,14 +126,14 @@ def accuracy(bench: Bench, before: Run, after: Run) -> Accuracy | None:
     old, new = (
         predicted_classes(run.entries[entry], real_outputs(run, entry, count), classes) for run in (before, after)
     )
-    if old is None or new is None or _is_beside_the_labels(old, classes):
+    if old is None or new is None or is_beside_the_labels(old, classes):
         return None
     numbers = np.array(bench.orders[entry][:count])
     order = numbers.argsort()
     return Accuracy(numbers[order], feed.labels[numbers[order]], old[order], new[order], feed.class_names)
 
 
-def _is_beside_the_labels(answers: Array, classes: int) -> bool:
+def is_beside_the_labels(answers: Array, classes: int) -> bool:
     """An embedding that ends in a dense layer looks like scores, but its largest value is seldom near a label."""
     return answers.size >= _FEWEST_TO_TELL and bool(np.median(answers) >= widest_scores(classes))
 

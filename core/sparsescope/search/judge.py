@@ -15,7 +15,7 @@ from sparsescope.model.entries import EntryPoint
 from sparsescope.runner.distance import distance
 from sparsescope.runner.engines import Engine
 from sparsescope.runner.tensors import real_values
-from sparsescope.runtime.accuracy import Estimate, paired_change, share_of
+from sparsescope.runtime.accuracy import Estimate, is_beside_the_labels, paired_change, share_of
 from sparsescope.runtime.interfaces import counterpart
 from sparsescope.runtime.scores import classes_of, predicted_classes, score_output
 from sparsescope.runtime.subjects import Subject
@@ -30,8 +30,8 @@ _TEMPERATURES = np.geomspace(0.001, 30, 120)
 _SMOOTH_TEMPERATURE = 0.7
 # It is a half if the source is the truth and the noise has no pattern. Real models lose about a third.
 _DROP_PER_DIVERGENCE = 0.4
-# Unseen data will hold a worse sample than the worst seen here.
-_WORST_ERROR_MARGIN = 1.2
+# Unseen data will hold a worse sample than the worst seen here: a third worse has been met.
+_WORST_ERROR_MARGIN = 1.5
 
 
 class Loss(NamedTuple):
@@ -73,11 +73,18 @@ class Judge:
         self._labels = None if feed.labels is None else feed.labels[self.numbers]
         self._reference = self._run(Subject(source).without_sparse_faults().model, Engine.XNNPACK, is_alone=True)
         self._classes = self._classes_in(self._reference)
+        if budget.is_drop and self._is_embedding:
+            raise InputError("the outputs are no scores for these labels, as --max-drop needs; use --max-error")
         # Without labels, one number could as well be a regression's.
         has_scores = score_output(self._reference.entry, self._reference.outputs) is not None
         is_index = all(tensor.dtype.is_integer and not tensor.is_quantized for _, tensor in feed.entry.outputs)
         if budget.is_drop and (self._classes is None or not (self.has_labels or has_scores or is_index)):
             raise InputError("--max-drop needs class scores, or labels for a single score; use --max-error")
+
+    @property
+    def _is_embedding(self) -> bool:
+        labels, classes = self._labels, self._classes
+        return labels is not None and classes is not None and is_beside_the_labels(classes, int(labels.max()) + 1)
 
     @property
     def has_labels(self) -> bool:

@@ -56,6 +56,20 @@ def test_the_choice_is_far_smaller_and_keeps_its_budget_on_unseen_data(kind, tar
     assert sum(found.sensitivity.values()) == pytest.approx(1)
 
 
+def test_too_little_data_is_said():
+    source = teachers.classifier("float")
+    samples = teachers.samples_for(source, 100, labelled=True)
+    found = search(run_pipeline(source), "size", samples, Budget(max_drop=1), check=False)
+    assert "too little data" in " ".join(found.notes)
+
+
+def test_an_embedding_has_no_drop_in_accuracy():
+    source = nets.mlp(widths=(32, 256), zeros=0)
+    samples = Samples({"x": teachers.data_for(source, 64), "y": np.arange(64) % 2})
+    with pytest.raises(SparsescopeError, match="no scores for these labels"):
+        search(run_pipeline(source), "size", samples, Budget(max_drop=1))
+
+
 def test_a_tighter_budget_gives_a_larger_file():
     source = nets.mlp(widths=(32, 96, 96, 8), zeros=0)
     samples, base = teachers.samples_for(source), run_pipeline(source)
@@ -110,7 +124,6 @@ def test_the_command_line_reports_accuracy_and_its_recipe_gives_the_same_file(cl
     report = json.loads(out)
     assert (status, report["search"]["met"], report["accuracy"]["samples"]) == (0, True, 100)
     assert report["accuracy"]["before"] - report["accuracy"]["after"] <= 0.05 + 1e-9
-    assert "too little data" in " ".join(report["auto"])
     assert cli(*common, "-o", "b.tflite", "--recipe", "r.json", "--no-verify")[0] == 0
     assert (files / "a.tflite").read_bytes() == (files / "b.tflite").read_bytes()
     assert "mask_0" in np.load("plan.npz")
