@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.models import Models
-from benchmarks.timing import FEW_RUNS, Meter, Runs, Usage, in_turns, print_table, seconds_of, sparsescope_run
+from benchmarks.timing import Meter, Runs, Usage, in_turns, print_table, seconds_of, sparsescope_run
 from sparsescope.analysis.diff import diff
 from sparsescope.analysis.zeros import block_stats, for_each, summaries
 from sparsescope.findings import inspect
@@ -74,7 +74,7 @@ def _repeated(timer: Callable[[Path], float], path: Path) -> Runs | str:
         gc.collect()
         return Usage(timer(path))
 
-    return in_turns(meter, runs=FEW_RUNS, megabytes=3 * path.stat().st_size / 1e6)[0]
+    return in_turns(meter, megabytes=3 * path.stat().st_size / 1e6)[0]
 
 
 def library(models: Models) -> None:
@@ -101,10 +101,7 @@ def library(models: Models) -> None:
 
 
 def _print_commands(title: str, commands: dict[str, Callable[[Path], Meter]], paths: dict[str, Path]) -> None:
-    rows = (
-        [f"`{name}`", *in_turns(*(command(path) for path in paths.values()), runs=FEW_RUNS)]
-        for name, command in commands.items()
-    )
+    rows = ([f"`{name}`", *in_turns(*(command(path) for path in paths.values()))] for name, command in commands.items())
     print_table(title, ("Command", *paths), rows)
 
 
@@ -153,5 +150,5 @@ def huge(models: Models) -> None:
         "`sparse-encode`, unchecked": ["optimize", path, "-o", out, "--pass", "sparse-encode", "--no-verify"],
         "`sparse-encode`, checked": ["optimize", path, "-o", out, "--pass", "sparse-encode"],
     }
-    rows = ([name, *in_turns(sparsescope_run(*words), runs=FEW_RUNS)] for name, words in commands.items())
+    rows = ([name, *in_turns(sparsescope_run(*words))] for name, words in commands.items())
     print_table(f"A model of {path.stat().st_size / 1e6:,.0f} MB with offset buffers", ("Task", "Process"), rows)

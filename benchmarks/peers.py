@@ -12,6 +12,8 @@ from sparsescope.formats import parse
 from sparsescope.pipeline import run_pipeline
 
 _PEER_TIMER = SHARED / "tools" / "peer_time.py"
+# Where the shared make_transformers.py puts it.
+_LANGUAGE_MODEL = "smollm2/model_quantized.tflite"
 _CONVERT = """
 import sys, time
 from tensorflow.lite.python.convert import mlir_sparsify
@@ -70,7 +72,10 @@ class Peers:
 def viewers(models: Models, peers: Peers) -> None:
     def rows() -> Iterator[list[object]]:
         names = ("mediapipe_pose_detection_sparse", "visqol_lattice_6092_ops", "2,000 ops", "500 MB", "10,000 ops")
-        for name, path in models.paths(*names).items():
+        paths = models.paths(*names)
+        if (models.folder / _LANGUAGE_MODEL).exists():
+            paths["SmolLM2, 142 MB"] = models.folder / _LANGUAGE_MODEL
+        for name, path in paths.items():
             peer, title = ("explorer", "Model Explorer") if name == "10,000 ops" else ("netron", "Netron")
             window = sparsescope_run(path, "--first-paint", "--screenshot", models.folder / "window.png")
             ours, theirs = in_turns(window, partial(peers.viewer, peer, path))

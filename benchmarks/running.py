@@ -11,7 +11,7 @@ import numpy as np
 
 import sparsescope
 from benchmarks.models import SHARED, Models
-from benchmarks.timing import FEW_RUNS, print_table, run_process, seconds_of
+from benchmarks.timing import RUNS, print_table, run_process, seconds_of
 from sparsescope.passes import Prune
 from sparsescope.sweep import sweep
 from sparsescope_resources import EXAMPLES
@@ -62,7 +62,7 @@ def sweeps(models: Models) -> None:
 
     def rows() -> Iterator[list[object]]:
         for name, case in cases.items():
-            runs = [_seconds(partial(run, *case)) for _ in range(FEW_RUNS)]
+            runs = [_seconds(partial(run, *case)) for _ in range(RUNS)]
             yield [name, *map(statistics.median, zip(*runs, strict=True))]
 
     print_table("A prune sweep with fit=false, seconds", ("Model", "Processor", "Wall"), rows())

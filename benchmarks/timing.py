@@ -14,7 +14,7 @@ import numpy as np
 
 SPARSESCOPE = (sys.executable, "-m", "sparsescope_viewer")
 # A figure beside a peer's may become a headline, so it gets more runs.
-RUNS, FEW_RUNS = 7, 3
+RUNS = 3
 # Started from a bare interpreter, since a child's peak memory begins at its parent's.
 _METER = """
 import resource, subprocess, sys, time
@@ -54,15 +54,15 @@ class Runs(NamedTuple):
 Meter = Callable[[], Usage | str]
 
 
-def in_turns(*meters: Meter, runs: int = RUNS, megabytes: float = 0) -> list[Runs | str]:
-    """Each meter `runs` times, taking turns, after a round that only fills the caches and finds the peak memory.
+def in_turns(*meters: Meter, megabytes: float = 0) -> list[Runs | str]:
+    """Each meter RUNS times, taking turns, after a round that only fills the caches and finds the peak memory.
 
     Before each run, as much memory is warmed as the hungriest needs, and at least `megabytes`.
     """
     found = [[meter()] for meter in meters]
     megabytes = max([megabytes, *(first.megabytes for (first,) in found if isinstance(first, Usage))])
     turns = list(zip(meters, found, strict=True))
-    for _ in range(runs):
+    for _ in range(RUNS):
         for meter, results in turns:
             if isinstance(results[-1], Usage):
                 _warm_memory(megabytes)

@@ -100,7 +100,7 @@ class GraphPainter:
         painter.setBrush(Qt.BrushStyle.NoBrush)
         gap = max(4, 2.5 / zoom)
         painter.setPen(_cosmetic(theme.ZEROS, 2))
-        for node in np.intersect1d(np.array(look.matches, int), nodes).tolist():
+        for node in set(look.matches).intersection(nodes.tolist()):
             painter.drawRoundedRect(geometry.rect(node).adjusted(-gap, -gap, gap, gap), 8, 8)
         if look.selected is not None and geometry.node_sides[look.selected] & look.sides:
             painter.setPen(_cosmetic(theme.current().accent, 2.5))
