@@ -8,6 +8,7 @@ from sparsescope.data.samples import Samples
 from sparsescope.errors import PassError
 from sparsescope.fitting.layer import layer_of
 from sparsescope.fitting.rows import Reading
+from sparsescope.model.edit import Edit
 from sparsescope.model.weights import weights_of
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
@@ -163,3 +164,16 @@ def test_the_plan_has_masks_in_the_shapes_of_the_source(tmp_path):
     middle, mask = layers[1], saved[layers[1]["mask"]]
     assert middle["exported_shape"] == [mask.any(1).sum(), mask.any(0).sum()]
     assert (middle["pattern"], middle["sparsity"]) == ("whole channels", pytest.approx(1 - mask.mean()))
+
+
+def test_weights_that_share_a_buffer_still_do_when_they_go_unfitted_for_different_reasons():
+    net = nets.Net("float")
+    x = net.fc(net.data((1, 32)), nets.pruned((32, 32), 0))
+    built = net.model(net.fc(x, nets.pruned((32, 32), 0, seed=1)))
+    first, second = (weight.tensor for weight in weights_of(built) if weight.is_filter)
+    edit = Edit(built)
+    edit.set_tensor(second.holding(first))
+    edit.set_op(replace(built.subgraphs[0].ops[1], kind="BATCH_MATMUL", inputs=(x.id, second.id), options=None))
+    result = fitted(edit.finish(), "prune")
+    assert len({record.reason for record in result.stages[0].records if record.applied}) == 2
+    assert result.model.tensors[first.id].buffer is result.model.tensors[second.id].buffer

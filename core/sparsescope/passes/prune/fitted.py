@@ -21,15 +21,15 @@ from sparsescope.text import counted, percent
 
 def prune(job: Job, weights: list[Weight], pattern: Pattern, share: float, *, by_work: bool) -> None:
     with calibrated(job) as calibration:
-        layers, others = [], dict[str, list[Weight]]()
+        layers, others = [], dict[Weight, str]()
         for weight in weights:
             found = fitted_layer(calibration, weight)
             if isinstance(found, str):
-                others.setdefault(found, []).append(weight)
+                others[weight] = found
             else:
                 layers.append(found)
-        for why, unfitted in others.items():
-            magnitude.prune(job, unfitted, pattern, share, why)
+        # All at once, so that those which share a buffer still do.
+        magnitude.prune(job, list(others), pattern, share, others)
         if not layers:
             return
         is_even = pattern.n_of_m is not None or share >= SHARES[-1]

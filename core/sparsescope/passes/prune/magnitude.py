@@ -1,6 +1,6 @@
 """Prunes without data: each layer loses its smallest weights, and nothing makes up for them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +17,10 @@ from sparsescope.sparse.layout import Mask
 from sparsescope.text import percent
 
 
-def prune(job: Job, weights: list[Weight], pattern: Pattern | None, share: float, why: str = "") -> None:
-    """With no pattern, whole output channels go. `why` says what kept these weights from being fitted."""
+def prune(
+    job: Job, weights: list[Weight], pattern: Pattern | None, share: float, whys: Mapping[Weight, str] | None = None
+) -> None:
+    """With no pattern, whole output channels go. `whys` says what kept each weight from being fitted."""
     sharers: dict[Hashable, list[Weight]] = {}
     for weight in weights:
         if pattern is None and _decides_outputs(job, weight):
@@ -39,7 +41,7 @@ def prune(job: Job, weights: list[Weight], pattern: Pattern | None, share: float
             job.edit.set_tensor(tensor.holding(contents))
             if pattern is None:
                 silence_biases(job, weight, _live_outputs(replace(weight, tensor=job.edit.tensor(weight.id))))
-            how = f"by magnitude, since {why}" if why else "by magnitude, with nothing refitted"
+            how = f"by magnitude, since {whys[weight]}" if whys else "by magnitude, with nothing refitted"
             job.applied(tensor, f"{before} → {percent(zeros / tensor.elements)} zeros, {how}")
 
 
