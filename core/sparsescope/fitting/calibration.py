@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from sparsescope.analysis.cost import multiply_adds
 from sparsescope.data.feed import Feed
 from sparsescope.data.samples import Samples
@@ -53,6 +55,12 @@ class Calibration(NamedTuple):
     def is_slow(self) -> bool:
         """Whether a walk takes many seconds, so that surveys and searches should try less."""
         return self.multiply_adds * len(self.numbers) > _SLOW_MULTIPLY_ADDS
+
+    @property
+    def repeats_one_sample(self) -> bool:
+        """A model that ignores its input fits such data perfectly, and the samples held out agree."""
+        first, others = self.feed.read([0])[0], range(1, self.feed.count)
+        return bool(others) and all(all(map(np.array_equal, first, self.feed.read([n])[0])) for n in others)
 
     @property
     def subgraph(self) -> int:

@@ -10,7 +10,7 @@ from sparsescope.analysis.cost import total_multiply_adds
 from sparsescope.auto import MOST_SLOWDOWN
 from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
-from sparsescope.errors import SparsescopeError
+from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.findings import Finding, faults
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.passes import Densify, Effect, Pass, TrimChannels, spec_of
@@ -84,6 +84,8 @@ class Trials:
         # What can go for nothing goes first, so that the surveys see only what is left.
         self._start = base.followed_by([Densify(), TrimChannels()])
         self.calibration = Calibration.of(self._start.model, meant)
+        if self.calibration.repeats_one_sample:
+            raise InputError(f"all samples of {samples.label} are the same; a search needs varied, real inputs")
         self._base_seconds = self._seconds(base)
         self._faulty_backends = {finding.backend for finding in _errors(base) if finding.backend}
 

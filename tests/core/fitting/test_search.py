@@ -6,7 +6,7 @@ import pytest
 from sparsescope.auto import choose
 from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
-from sparsescope.errors import SparsescopeError
+from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
@@ -173,3 +173,10 @@ def test_cancelling_stops_the_search():
 def test_intervals_agree_with_published_values():
     assert share_of(81, 263)[1:] == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert paired_change(0, 0, 198) == pytest.approx((0, -0.0098, 0.0098))
+
+
+def test_one_sample_repeated_cannot_judge_a_search():
+    source = teachers.classifier()
+    samples = Samples({"x": teachers.data_for(source, 1).repeat(20, 0)})
+    with pytest.raises(InputError, match="are the same"):
+        search(run_pipeline(source), "size", samples, Budget(max_error=0.05))
