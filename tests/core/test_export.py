@@ -50,7 +50,8 @@ def test_a_link_is_followed_and_stays_a_link(model_file):
 def run_export(path, prelude):
     code = f"import sys\n{prelude}\nfrom sparsescope.cli import main\nsys.exit(main())"
     words = ["optimize", path, "-o", path, "--pass", "sparse-encode"]
-    return subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, check=False)
+    # Without -B, a limit on file sizes would leave Python's own caches cut short.
+    return subprocess.run([sys.executable, "-B", "-c", code, *words], capture_output=True, text=True, check=False)
 
 
 @posix_only

@@ -7,6 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from runpy import run_path
 
+from sparsescope.analysis.names import names_of
 from sparsescope.analysis.zeros import summaries
 from sparsescope.errors import TensorError
 from sparsescope.findings.finding import Finding, Severity
@@ -52,8 +53,18 @@ def lost_targets(source: Model, result: Model) -> list[tuple[Target, Finding]]:
         if error is None:
             allowing.add(target.relaxed)
         elif _first_error(source, target) is None:
-            lost.append((target, error if error.place else error.at(result, [result.ops[op] for op in error.ops])))
+            lost.append((target, _placed(error, source, result)))
     return lost
+
+
+def _placed(error: Finding, source: Model, result: Model) -> Finding:
+    """By the source's layer names, which records need anyway. An op that a pass added goes by its number."""
+    if error.place or not error.ops:
+        return error
+    op = result.ops[error.ops[0]]
+    is_old = op.id in source.ops and source.ops[op.id].kind == op.kind
+    layer = f"{names_of(source).op(op)}, " if is_old else ""
+    return error._replace(place=layer + result.op_label(op))
 
 
 class _ErrorFound(Exception):
@@ -92,6 +103,17 @@ class _Inspection:
 
     def run(self) -> list[Finding]:
         self._check_file()
+        checks = self._check_weights, self._check_ops
+        # An op that the target lacks is the likeliest error, and the quickest to find.
+        for check in reversed(checks) if self._stops_at_error else checks:
+            check()
+        self._check_state()
+        self._check_chains()
+        findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
+        findings = with_shape_faults(self._model, self._target, findings)
+        return sorted(findings, key=lambda finding: finding.severity != "error")
+
+    def _check_weights(self) -> None:
         for summary in summaries(self._model).values():
             tensor = summary.weight.tensor
             if summary.is_damaged:
@@ -100,16 +122,13 @@ class _Inspection:
             self._check_weight(summary.weight)
             if tensor.is_sparse:
                 self._check_sparse(summary.weight)
+
+    def _check_ops(self) -> None:
         for op in self._model.ops.values():
             checkpoint()
             if not self._check_kernel(op) and self._check_support(op):
                 self._check_types(op)
                 self._check_shuffle(op)
-        self._check_state()
-        self._check_chains()
-        findings = [finding.at(self._model, list(group.values())) for finding, group in self._found.values()]
-        findings = with_shape_faults(self._model, self._target, findings)
-        return sorted(findings, key=lambda finding: finding.severity != "error")
 
     def _add(
         self,
