@@ -18,7 +18,7 @@ _SHOWN_OPS = 15
 def run(arguments: Namespace) -> int:
     recipe, model = common.recipe_from(arguments), read(arguments.model, arguments.member)
     samples = common.samples_from(arguments, model)
-    found = profile(run_pipeline(model, recipe.passes, recipe.target), samples)
+    found = profile(run_pipeline(model, recipe.passes, recipe.target, samples=samples), samples)
     if arguments.json:
         common.print_json(_as_json(found))
     else:

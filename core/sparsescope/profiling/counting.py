@@ -48,8 +48,12 @@ def count(subject: Model | Result, samples: Samples | None = None, *, target: Ta
 def as_result(subject: Model | Result, target: Target | str | None) -> Result:
     if isinstance(subject, Model):
         return run_pipeline(subject, (), target)
+    if not target:
+        return subject
+    # Passes may do otherwise for another target, so they run again, fitted on the same data.
     steps = [stage.step for stage in subject.stages]
-    return run_pipeline(subject.source, steps, target, earlier=subject) if target else subject
+    fitted_on = next((stage.samples for stage in subject.stages if stage.samples is not None), None)
+    return run_pipeline(subject.source, steps, target, earlier=subject, samples=fitted_on)
 
 
 def count_at(result: Result, samples: Samples | None, run: Mapping[int, Sizes]) -> Profile:

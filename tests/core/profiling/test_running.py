@@ -17,6 +17,7 @@ from sparsescope.model.tensor import quantization
 from sparsescope.model.weights import weights_of
 from sparsescope.passes import Prune
 from sparsescope.profiling.changes import compare_layers
+from sparsescope.profiling.counting import count
 from sparsescope.profiling.specimens import like_ops
 from sparsescope.report import report_html
 from sparsescope.runner.statistics import channel_statistics
@@ -93,6 +94,20 @@ def test_the_text_leads_with_the_slowest_layers(tmp_path, capsys):
     said = capsys.readouterr().out
     assert said.splitlines()[1].startswith("Slowest layers")  # after the line about the data
     assert "add the most error" in said and "fired" in said
+
+
+def test_passes_are_fitted_on_the_data_as_in_an_export(cli, tmp_path):
+    np.save(tmp_path / "x.npy", rows(8, 64))
+    path = saved(nets.mlp(zeros=0), tmp_path / "mlp.tflite")
+    words = [path, "--pass", "quantize:activations=int8", "--inputs", tmp_path / "x.npy", "--json"]
+    exported = json.loads(cli("optimize", *words, "-o", tmp_path / "out.tflite", "--no-verify")[1])
+    assert json.loads(cli("profile", *words)[1])["bytes"] == exported["bytes_after"]
+
+
+def test_a_fitted_result_stays_fitted_for_another_target():
+    samples = Samples({"x": rows(32, 64)})
+    fitted = sparsescope.run_pipeline(nets.mlp(zeros=0), ["prune:sparsity=0.5"], samples=samples)
+    assert to_bytes(count(fitted, target="micro").model) == to_bytes(fitted.model)
 
 
 def test_the_report_has_the_parts_and_the_slowest_layers():
