@@ -16,6 +16,8 @@ from sparsescope.sparse.layout import Array
 Attachments = tuple[Attachment, ...]
 _ENTRY_MAGIC = b"PK\x03\x04"
 _NESTED_BUNDLES = 3
+# zipfile unpacks bzip2 and LZMA whole before it looks at the declared size, so no limit would hold for them.
+_BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _HEADER_BYTES, _ALIGNMENT = 30, 16
 # Android's extra field for aligning an entry: its id, its length, the alignment, and then zeros.
 _PADDING, _PADDING_FIELD = struct.Struct("<HHH"), 0xD935
@@ -42,6 +44,8 @@ def _opened(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
             limits.require_at_most(len(entries), limits.ARCHIVE_ENTRIES, "files in one archive")
+            if any(entry.compress_type not in _BOUNDED_METHODS for entry in entries):
+                raise ModelError("its zip archive is compressed by another method than deflate; zip it again with that")
             allowed = max(limits.FREELY_DECODED_BYTES, size * limits.ARCHIVE_EXPANSION)
             unpacked = sum(entry.file_size for entry in entries)
             limits.require_at_most(unpacked, min(allowed, limits.BUNDLE_BYTES), "unpacked bytes")
@@ -109,11 +113,9 @@ def with_member(bundle: bytes, member: str, model: bytes) -> bytes:
             elif member.startswith(prefix) and member not in old.namelist():
                 content = with_member(content, member.removeprefix(prefix), model)
             copy = zipfile.ZipInfo(entry.filename, entry.date_time)
-            copy.compress_type, copy.external_attr, copy.comment = (
-                entry.compress_type,
-                entry.external_attr,
-                entry.comment,
-            )
+            copy.compress_type = entry.compress_type
+            copy.external_attr = entry.external_attr
+            copy.comment = entry.comment
             padding = -(written.tell() + _HEADER_BYTES + len(entry.filename.encode()) + _PADDING.size) % _ALIGNMENT
             copy.extra = _PADDING.pack(_PADDING_FIELD, padding + 2, _ALIGNMENT) + bytes(padding)
             new.writestr(copy, content)

@@ -3,12 +3,14 @@ import io
 import zipfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from sparsescope import limits
 from sparsescope.analysis.zeros import summaries
 from sparsescope.errors import ModelError, WriteError
+from sparsescope.export import optimize
 from sparsescope.formats import parse, read, serialize
 from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.model.graph import Attachment
@@ -128,6 +130,32 @@ def test_task_bundles_open_by_member(tmp_path):
     assert nets.kinds(read(path, "in.task/b.tflite")) == nets.kinds(nets.convnet())
     path.write_bytes(inner)
     assert nets.kinds(read(path)) == nets.kinds(nets.convnet())
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_mutated_task_bundle_is_refused_or_written_back(tmp_path, compression):
+    model, path = to_bytes(nets.one_fc(shape=(2, 2))), tmp_path / "m.task"
+    whole = bundle({"é.txt": b"cat", "in.task": bundle({"a.tflite": model})}, compression)
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(400):
+        content = np.frombuffer(whole, np.uint8).copy()
+        # The headers and the directory are at the ends.
+        content[rng.integers(-140, 140, 2)] = rng.choice([0, 1, 8, 99, 128, 255], 2)
+        path.write_bytes(content)
+        try:
+            optimize(path, path, verify=False)
+        except ModelError:
+            refused += 1
+        else:
+            assert read(path).origin.data.tobytes() == model
+    assert 0 < refused < 400
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_compression_whose_size_cannot_be_bounded_is_refused(tmp_path, compression):
+    (tmp_path / "m.task").write_bytes(bundle({"a.tflite": to_bytes(nets.one_fc())}, compression))
+    with pytest.raises(ModelError, match="another method than deflate"):
+        read(tmp_path / "m.task")
 
 
 def test_a_zip_bomb_is_refused(tmp_path):
