@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import venv
@@ -25,6 +26,14 @@ OLDEST, NEWEST = (3, 11), (3, 14)
 def call(*command: object, folder: Path = ROOT) -> None:
     if status := subprocess.call([str(word) for word in command], cwd=folder):
         sys.exit(status)
+
+
+def hand_over(program: Path, words: "list[str]") -> None:
+    """Leaves signals to the program, which clears its drafts and child processes when it is stopped."""
+    if os.name == "posix":
+        os.execv(program, [str(program), *words])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows has no exec, and sends Ctrl+C to both processes
+    call(program, *words, folder=Path.cwd())
 
 
 def install_system_packages(*, for_window: bool) -> None:
@@ -88,7 +97,7 @@ def main(words: "list[str]") -> None:
     install_system_packages(for_window=not is_test and (not words or bool(os.environ.get("DISPLAY"))))
     install("[dev,micro,onert]" if is_test else "")
     if not is_test:
-        call(PROGRAMS / "sparsescope", *(words or ["--example", "digits"]), folder=Path.cwd())
+        hand_over(PROGRAMS / "sparsescope", words or ["--example", "digits"])
         return
     if len(words) == 1:
         call(PROGRAMS / "ruff", "check", ".")
@@ -99,4 +108,7 @@ def main(words: "list[str]") -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    try:
+        main(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,5 +1,7 @@
 """run.py, with the installing itself left out."""
 
+import os
+import subprocess
 import sys
 import tomllib
 
@@ -41,6 +43,23 @@ def test_an_environment_whose_python_is_gone_is_made_anew(made, capsys):
     run.PYTHON.unlink()
     run.install("")
     assert made == [False, True] and "no longer there" in capsys.readouterr().err
+
+
+WITHOUT_INSTALLING = """
+import pathlib, sys, run
+run.install = run.install_system_packages = lambda *_, **__: None
+run.PROGRAMS = pathlib.Path(sys.argv[1])
+run.main(["inspect", "a b"])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only POSIX has exec")
+def test_a_signal_to_it_reaches_the_command(tmp_path):
+    (tmp_path / "sparsescope").write_text('#!/bin/sh\necho "$$ $2"\n')
+    (tmp_path / "sparsescope").chmod(0o755)
+    words = [sys.executable, "-c", WITHOUT_INSTALLING, tmp_path]
+    with subprocess.Popen(words, cwd=run.ROOT, stdout=subprocess.PIPE, text=True) as started:
+        assert started.stdout.read() == f"{started.pid} a b\n"
 
 
 def test_it_takes_the_pythons_that_the_package_does():
