@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparsescope.errors import SparsescopeError, WriteError
-from sparsescope.firmware import c_files, is_c_file
+from sparsescope.firmware import c_files, is_c_file, require_nothing_lost
 from sparsescope.formats import format_for, packaged, read, write_image
-from sparsescope.formats.files import PathLike, replacing_together
+from sparsescope.formats.files import PathLike, bundle_to_write, replacing_together, require_writable
 from sparsescope.isolation import warm_children
 from sparsescope.model import Model
 from sparsescope.model.releases import listed
@@ -44,6 +44,15 @@ class Export(NamedTuple):
 def implied_target(path: PathLike) -> Target | None:
     """The target that an output's name stands for, where none is chosen."""
     return MICRO if is_c_file(Path(path)) else None
+
+
+def require_exportable(source: Model, path: PathLike) -> None:
+    """Raises the WriteError that `export` would for any result of `source`, so that no long work goes before it."""
+    require_writable(path)
+    if is_c_file(Path(path)):
+        require_nothing_lost(source, Path(path))
+    else:
+        bundle_to_write(source, path)
 
 
 def export(
@@ -99,6 +108,7 @@ def optimize(
 ) -> Export:
     """Read a model, run passes on it, and export it in the format that the suffix of `path` names."""
     model = source if isinstance(source, Model) else read(source)
+    require_exportable(model, path)
     result = run_pipeline(model, passes, target or implied_target(path), format_for(path), samples=samples)
     return export(result, path, verify=verify, samples=samples)
 

@@ -14,7 +14,9 @@ from sparsescope.formats import Image, c_arrays
 from sparsescope.formats.flat_builder import BUFFER_ALIGNMENT, Chunk
 from sparsescope.model import Model
 from sparsescope.model.entries import subgraph_entry
+from sparsescope.model.graph import Bundle
 from sparsescope.pipeline import Result
+from sparsescope.targets.micro_memory import aligned
 from sparsescope.targets.micro_resolver import resolver_method
 from sparsescope.text import size
 
@@ -23,6 +25,7 @@ _HEADER_MARK = "// Written by Sparsescope beside the model's array, and replaced
 _ARRAY_MARK = "// A TensorFlow Lite model, written by Sparsescope."
 _ALIGNAS = ("#ifndef __cplusplus", "#include <stdalign.h>", "#endif")
 _CHARACTERS_PER_BYTE = 6
+_ROOM_FOR_OTHER_TEXT = 1 << 20
 
 
 def is_c_file(path: Path) -> bool:
@@ -31,8 +34,9 @@ def is_c_file(path: Path) -> bool:
 
 def c_files(result: Result, path: Path) -> dict[Path, Image]:
     """A source file with its header, or a header that holds the array too. Raises WriteError."""
+    require_nothing_lost(result.source, path)
     image, prefix = result.image(), _identifier(path.stem)
-    if (image.size * _CHARACTERS_PER_BYTE) + (1 << 20) > limits.C_SOURCE_BYTES:
+    if image.size * _CHARACTERS_PER_BYTE + _ROOM_FOR_OTHER_TEXT > limits.C_SOURCE_BYTES:
         raise WriteError(f"a model of {size(image.size)} is too large for a C array; end the name in .tflite")
     array = _array_name(result.source, path) or f"{prefix}_data"
     elements = c_arrays.elements(image.tobytes())
@@ -42,15 +46,28 @@ def c_files(result: Result, path: Path) -> dict[Path, Image]:
     if path.suffix.lower() in c_arrays.HEADER_SUFFIXES:
         definition = _definition("static const", array, elements, image.size)
         return {path: _joined(_ARRAY_MARK, *opening, *_ALIGNAS, "", *definition, "", *closing)}
-    header = path.with_suffix(".h")
-    _require_ours(header)
     # The source does not include the header, since not every file name can stand in an #include.
     declaration = list(_declaration(array))
     definition = _definition("const", array, elements, image.size)
     return {
-        header: _joined(_HEADER_MARK, *opening, *declaration, "", *closing),
+        path.with_suffix(".h"): _joined(_HEADER_MARK, *opening, *declaration, "", *closing),
         path: _joined(_ARRAY_MARK, *_ALIGNAS, "", *declaration, "", *definition),
     }
+
+
+def require_nothing_lost(source: Model, path: Path) -> None:
+    """Raises WriteError if writing C to `path` would replace other models, or a header that is someone else's."""
+    bundle = _bundle_at(source, path)
+    if bundle and len(bundle.members) > 1:
+        raise WriteError(f"{path.name} holds other models too, which would be lost; choose another name")
+    if path.suffix.lower() in c_arrays.SOURCE_SUFFIXES:
+        _require_ours(path.with_suffix(".h"))
+
+
+def _bundle_at(source: Model, path: Path) -> Bundle | None:
+    """The file that the source was picked from, if that is `path`."""
+    bundle = source.origin.bundle if source.origin else None
+    return bundle if bundle and bundle.path == path.resolve() else None
 
 
 def _identifier(stem: str) -> str:
@@ -63,12 +80,8 @@ def _identifier(stem: str) -> str:
 
 def _array_name(source: Model, path: Path) -> str | None:
     """An array that is written over keeps its name, which the firmware already uses."""
-    bundle = source.origin.bundle if source.origin else None
-    if bundle is None or bundle.path != path.resolve():
-        return None
-    if len(bundle.members) > 1:
-        raise WriteError(f"{path.name} holds other models too, which would be lost; choose another name")
-    return bundle.member if bundle.kind == "c" else None
+    bundle = _bundle_at(source, path)
+    return bundle.member if bundle and bundle.kind == "c" else None
 
 
 def _require_ours(header: Path) -> None:
@@ -115,16 +128,12 @@ def _description(model: Model, length: int, prefix: str) -> Iterator[str]:
     yield "// For TFLite Micro's reference kernels, in an array aligned to 16 bytes. Optimized kernels may need more."
     if arena.uncounted:
         yield f"// Not counted: {', '.join(map(_quoted, arena.uncounted))}"
-    yield f"#define {macro}_ARENA_SIZE {_whole_blocks(arena.needed)}"
+    # Rounded up, since Micro leaves the unaligned end of an arena unused.
+    yield f"#define {macro}_ARENA_SIZE {aligned(arena.needed)}"
     yield "// An estimate for 32-bit pointers."
-    yield f"#define {macro}_ARENA_SIZE_32_BIT {_whole_blocks(arena.needed_on_device)}"
+    yield f"#define {macro}_ARENA_SIZE_32_BIT {aligned(arena.needed_on_device)}"
     yield from _ports(model, macro)
     yield from _registration(model, prefix)
-
-
-def _whole_blocks(count: int) -> int:
-    """Micro leaves the end of an arena unused, as far as it is unaligned."""
-    return count + -count % BUFFER_ALIGNMENT
 
 
 def _ports(model: Model, macro: str) -> Iterator[str]:

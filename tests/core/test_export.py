@@ -176,6 +176,16 @@ def test_a_plain_model_is_no_bundle(model_file):
         export.optimize(model_file, model_file.with_suffix(".task"))
 
 
+@pytest.mark.parametrize(("name", "cause"), [("out.task", "only a model from a bundle"), ("out.cc", "would replace")])
+def test_a_name_that_cannot_be_written_is_refused_before_any_pass_runs(cli, model_file, name, cause):
+    model_file.with_name("out.h").write_text("// the firmware's own")
+    failing = "densify:only=no_such_layer"
+    status, _, complaint = cli("optimize", model_file, "-o", model_file.with_name(name), "--pass", failing)
+    assert status == 2 and cause in complaint
+    with pytest.raises(WriteError, match=cause):
+        export.optimize(model_file, model_file.with_name(name), [failing])
+
+
 def test_the_outcome_names_the_targets_that_are_lost(cli, model_file):
     words = ["optimize", model_file, "-o", model_file.with_name("out.tflite"), "--no-verify"]
     assert "Target micro ran the source" in cli(*words, "--pass", "sparse-encode")[1]

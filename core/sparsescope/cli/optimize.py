@@ -7,7 +7,7 @@ from sparsescope.budgets import Fit, Room
 from sparsescope.cli import CHECK_FAILED, DONE, common, complain
 from sparsescope.cli.outcome import Outcome, print_json, print_text
 from sparsescope.errors import SparsescopeError
-from sparsescope.export import CheckFailedError, Export, export, implied_target, lost_target_lines
+from sparsescope.export import CheckFailedError, Export, export, implied_target, lost_target_lines, require_exportable
 from sparsescope.formats import format_for, read
 from sparsescope.formats.files import require_writable
 from sparsescope.isolation import warm_children
@@ -25,6 +25,7 @@ def run(arguments: Namespace) -> int:
     recipe, file_format = common.recipe_from(arguments), format_for(arguments.output)
     _require_usable(arguments)
     source = read(arguments.model, arguments.member)
+    require_exportable(source, arguments.output)
     samples = common.samples_from(arguments, source)
     verify, room = not arguments.no_verify, Room(arguments.max_flash, arguments.max_ram)
     target = recipe.target or implied_target(arguments.output)
@@ -70,7 +71,7 @@ def _require_usable(arguments: Namespace) -> None:
             raise SparsescopeError(f"end the name of {path.name} in {suffix}")
     if arguments.save_plan and arguments.inputs and arguments.save_plan.resolve() == arguments.inputs.resolve():
         raise SparsescopeError("the plan would replace the data; give --save-plan another name")
-    for path in filter(None, (arguments.output, arguments.save_recipe, arguments.save_plan)):
+    for path in filter(None, (arguments.save_recipe, arguments.save_plan)):
         require_writable(path)
 
 

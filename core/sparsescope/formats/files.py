@@ -16,7 +16,7 @@ from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.formats.reader import parse, schema_of
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.formats.writer import Image
-from sparsescope.model.graph import FileFormat, Model
+from sparsescope.model.graph import Bundle, FileFormat, Model
 from sparsescope.progress import checkpoint
 from sparsescope.sparse.layout import Array
 
@@ -66,13 +66,19 @@ def _read_whole(file: BinaryIO, most_bytes: int) -> Array:
 
 def packaged(image: Image, source: Model, path: PathLike) -> Image:
     """What to write to `path`: the model, or its source's bundle with the other members as they were."""
+    bundle = bundle_to_write(source, path)
+    return bundles.with_member(bundle, image) if bundle else image
+
+
+def bundle_to_write(source: Model, path: PathLike) -> Bundle | None:
+    """The source's bundle, if `path` asks for it. Raises WriteError if it asks for one that the source lacks."""
     bundle = source.origin.bundle if source.origin else None
     suffix = Path(path).suffix.lower()
     if bundle and bundle.content is not None and (suffix == f".{bundle.kind}" or Path(path).resolve() == bundle.path):
-        return bundles.with_member(bundle, image)
+        return bundle
     if suffix in _BUNDLE_SUFFIXES:
         raise WriteError(f"only a model from a bundle of that kind can be written as {suffix}; end the name in .tflite")
-    return image
+    return None
 
 
 def format_for(path: PathLike) -> FileFormat:
