@@ -226,3 +226,12 @@ def test_grouped_filters_are_never_dequantized_for_the_gpu(method, shape, is_fau
 
     assert [finding.backend for finding in errors(layer("weight-only-pc"))] == ["GPU"] * is_faulty
     assert errors(apply(layer("hybrid-pc"), "decompose-hybrid")) == errors(apply(layer("float"), "quantize")) == []
+
+
+def test_a_hybrid_layer_that_ignores_live_inputs_is_advised_to_trim_them():
+    net, second = nets.Net("hybrid-pc"), pruned((32, 64), 0)
+    second[:, ::2] = 0
+    model = net.model(net.fc(net.fc(net.data((1, 32)), pruned((64, 32), 0)), second))
+    best = inspect(model)[0]
+    assert "hybrid_inputs=true" in best.problem
+    assert nets.named(apply(model, best.fix), "w1").shape == (32, 32)

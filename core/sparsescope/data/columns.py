@@ -80,7 +80,7 @@ def column_for(
         )
     if not values.is_real:
         return Column(values, stack)
-    _require_fitting_values(model, own, values, stack.samples)
+    _require_fitting_values(model, own, values, values.shape[0] if stack.rows > 1 else stack.samples)
     frame = frame_of(tensor)
     takes_real = tensor.dtype.is_float or has_steps(tensor)
     are_pixels = offer.is_decoded_images or (takes_real and _may_be_pixels(values, offer, given))

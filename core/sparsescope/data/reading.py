@@ -9,6 +9,7 @@ from sparsescope.data.feed import Feed, Inputs
 from sparsescope.data.labels import Labels, labels_among
 from sparsescope.data.matching import Match, can_hold, match
 from sparsescope.data.model_notes import attached_class_names, can_give_classes, class_count
+from sparsescope.data.names import label_names
 from sparsescope.data.pixel_range import PixelRange
 from sparsescope.data.source import Offer, Source
 from sparsescope.data.stacking import stack_of
@@ -146,10 +147,17 @@ def _reading(request: Request, model: Model, candidate: _Candidate, told: Sequen
     count = max(counts.values())
     spare = {name: values for name, values in offer.arrays.items() if name not in arrays}
     known = next((each.class_names for each in told if each.class_names), ())
-    labels = labels_among(spare, count, class_count(model, entry), known)
+    batched = next((column for column in columns.values() if column.stack.rows > 1), None)
+    if batched:
+        labels = Labels(basis="labels are not used with a fixed batch" if label_names(spare) else "")
+    else:
+        labels = labels_among(spare, count, class_count(model, entry), known)
     if labels.numbers is not None and not can_give_classes(model, entry, int(labels.numbers.max()) + 1):
         labels = Labels(basis="no output has a score for each class of the labels, so there is no accuracy")
     notes = offer.notes
+    if batched:
+        rows, held = batched.stack.rows, batched.values.shape[0]
+        notes += (f"each sample is a batch of {rows:,} rows, which uses {count * rows:,} of {held:,}",)
     if request.pixels and not any(column.pixels for column in columns.values()):
         notes += ("the input range is not used, since the values are not pixels from 0 to 255",)
     if len(model.signatures) > 1:

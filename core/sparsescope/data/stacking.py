@@ -18,13 +18,15 @@ class Stack(NamedTuple):
     shape: Shape
     frame: Frame | None = None
     held: Shape = ()
+    # Over 1 where several rows of the array fill the input's fixed batch. Those left over are not used.
+    rows: int = 1
 
     @property
     def is_resized(self) -> bool:
         return self.frame is not None and self.held != self.frame[:3]
 
     def sample(self, values: Values, number: int) -> Array:
-        length = values.size // self.samples
+        length = math.prod(self.shape) if self.rows > 1 else values.size // self.samples
         flat = values.read(number * length, length)
         if self.frame is None:
             return flat.reshape(self.shape)
@@ -46,7 +48,16 @@ def stack_of(values: Values, tensor: Tensor) -> Stack | None:
         for reading in readings:
             if len(reading) == len(wanted) + 1 and all(w in (-1, s) for w, s in zip(wanted, reading[1:], strict=True)):
                 return Stack(reading[0], reading[1:])
-    return _reshaped(held, tensor) or as_pictures(values, tensor)
+    return _reshaped(held, tensor) or as_pictures(values, tensor) or _in_batches(held, tensor)
+
+
+def _in_batches(held: Shape, tensor: Tensor) -> Stack | None:
+    """Single samples, for an input with a fixed batch of several. A picture's height is no batch."""
+    batch, *sample = tensor.dynamic_shape or (1,)
+    if batch < 2 or not sample or frame_of(tensor) or len(held) != 1 + len(sample) or held[0] < batch:
+        return None
+    fits = all(wanted in (-1, extent) for wanted, extent in zip(sample, held[1:], strict=True))
+    return Stack(held[0] // batch, (batch, *held[1:]), rows=batch) if fits else None
 
 
 def _reshaped(held: Shape, tensor: Tensor) -> Stack | None:

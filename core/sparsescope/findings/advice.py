@@ -1,5 +1,7 @@
 """Why each layer is not smaller or faster, and what would change that."""
 
+from typing import NamedTuple
+
 from sparsescope.analysis.names import names_of
 from sparsescope.analysis.patterns import Pattern, detect_pattern
 from sparsescope.analysis.zeros import WeightSummary, block_stats, summaries
@@ -11,7 +13,7 @@ from sparsescope.findings.trade_offs import FEWEST_BYTES, plans_for, trade_offs
 from sparsescope.findings.units import pattern_in, unit_noun
 from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
-from sparsescope.passes import Record, SparseEncode, TrimChannels
+from sparsescope.passes import SparseEncode, TrimChannels
 from sparsescope.passes.sparse_plan import Plan
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
@@ -38,7 +40,7 @@ def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
     if any(summary.weight.packed for summary in everything):
         return []
     try:
-        trims = {record.tensor: record for record in TrimChannels().run(model, target).records}
+        trims = _trims(model, target)
         usual = plans_for(model, target, SparseEncode())
         beyond = trade_offs(model, target, usual)
     except (PassError, TensorError):
@@ -56,36 +58,59 @@ def _sparsity_advice(model: Model, target: Target) -> list[Finding]:
     return chain_advice(model, target) + findings
 
 
+class _Trim(NamedTuple):
+    step: TrimChannels
+    change: str
+    saved: int
+
+
+def _trims(model: Model, target: Target) -> dict[int | None, _Trim]:
+    """By weight, the lossless cut, or else one that changes how a hybrid op rounds."""
+    steps = [TrimChannels()]
+    if any(ops.is_hybrid(model, op) for op in model.ops.values()):
+        steps.append(TrimChannels(hybrid_inputs=True))
+    trims: dict[int | None, _Trim] = {}
+    for step in steps:
+        for record in step.run(model, target).records:
+            if record.applied and (saved := record.bytes_before - record.bytes_after) > 0:
+                trims.setdefault(record.tensor, _Trim(step, record.reason, saved))
+    return trims
+
+
 def _layer_advice(
-    model: Model, target: Target, summary: WeightSummary, trim: Record | None, plan: Plan | None, on_arm: set[int]
+    model: Model, target: Target, summary: WeightSummary, trim: _Trim | None, plan: Plan | None, on_arm: set[int]
 ) -> Finding | None:
     weight = summary.weight
-    trimmed = trim.bytes_before - trim.bytes_after if trim and trim.applied else 0
+    trimmed = trim.saved if trim else 0
     encoded = plan.gain if plan and plan.form and not plan.is_mend else 0
     pattern = pattern_in(model, weight)
     is_pruned = summary.is_pruned and summary.zero_bytes >= FEWEST_BYTES and pattern.kind != "dense"
     if not is_pruned and max(trimmed, encoded) < FEWEST_BYTES:
         return None
     sentences = [f"{percent(summary.sparsity)} zeros ({pattern.label})."] if is_pruned else []
-    if trim and trimmed > 0:
+    if trim:
         sentences.append(
-            f"Some {unit_noun(model, weight)}s are never used: trim-channels cuts it {trim.reason}, "
+            f"Some {unit_noun(model, weight)}s are never used: trim-channels cuts it {trim.change}, "
             f"which saves {size(trimmed)} and time on every runtime."
         )
-    if encoded > max(0, trimmed):
+        if trim.step.hybrid_inputs:
+            sentences.append(
+                "That needs hybrid_inputs=true, which shifts the rounding; check the outputs on real inputs."
+            )
+    if encoded > trimmed:
         stored = "A better layout exists" if weight.tensor.is_sparse else "The file stores each zero"
         sentences.append(f"{stored}: sparse-encode saves {size(encoded)}.")
-    elif trimmed <= 0 and plan and not weight.tensor.is_sparse:
+    elif not trim and plan and not weight.tensor.is_sparse:
         sentences.append(f"It is no smaller because {plan.reason}.")
     # Trimming also saves time, so encoding must save clearly more to be the better first step.
-    prefers_encoding = encoded > max(0, 1.2 * trimmed)
-    if trimmed <= 0 or prefers_encoding:
+    prefers_encoding = encoded > 1.2 * trimmed
+    if not trim or prefers_encoding:
         is_chained = any(use.op.id in on_arm for use in weight.uses)
         sentences.append(_ON_ARM if is_chained else _speed(model, target, summary, pattern))
-    fix = SparseEncode() if prefers_encoding else TrimChannels() if trimmed > 0 else None
+    fix = SparseEncode() if prefers_encoding else trim.step if trim else None
     readers = tuple(use.op.id for use in weight.uses)
     place = names_of(model).weight(weight)
-    return Finding("advice", place, " ".join(sentences), readers, weight.id, fix, max(0, trimmed, encoded))
+    return Finding("advice", place, " ".join(sentences), readers, weight.id, fix, max(trimmed, encoded))
 
 
 def _speed(model: Model, target: Target, summary: WeightSummary, pattern: Pattern) -> str:

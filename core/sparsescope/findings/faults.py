@@ -15,6 +15,7 @@ from sparsescope.findings.shapes import with_shape_faults
 from sparsescope.formats.schema import SCHEMAS
 from sparsescope.model import Model, Op, Tensor, ops
 from sparsescope.model.dtypes import SPARSE_TYPES
+from sparsescope.model.entries import stray_output
 from sparsescope.model.kinds import kind_of
 from sparsescope.model.packed import DECODE
 from sparsescope.model.weights import Weight, weights_of
@@ -29,6 +30,7 @@ from sparsescope.passes import (
     TrimChannels,
     Unshuffle,
 )
+from sparsescope.passes.base import selector
 from sparsescope.progress import checkpoint
 from sparsescope.targets import ARM, TARGETS, Fault, Harm, Target, gpu
 from sparsescope.targets.kernels import kernel_fault
@@ -36,6 +38,7 @@ from sparsescope.targets.rules import form, row_fault
 from sparsescope.targets.sparse_chains import wrong_chains
 from sparsescope.targets.sparse_reading import sparse_faults
 from sparsescope.targets.xnnpack import refuses_scales
+from sparsescope.text import printable
 
 
 def faults(model: Model, target: Target) -> list[Finding]:
@@ -120,6 +123,7 @@ class _Inspection:
                 self._add("error", f"tensor {tensor.label} is damaged: {summary.problem}", tensor=tensor)
                 continue
             self._check_weight(summary.weight)
+            self._check_lookups(summary.weight)
             if tensor.is_sparse:
                 self._check_sparse(summary.weight)
 
@@ -165,6 +169,12 @@ class _Inspection:
             self._add("warning", f"the model can be viewed but not exported, since it holds {what}")
         if model.format == "circle" and target.format != "circle":
             self._add("warning", f"this is a Circle model; export it as .tflite for {target.title}")
+        for signature in model.signatures:
+            if stray := stray_output(model, signature):
+                problem = f"the signature {printable(signature.key or '')} gives {stray.label}, which is no output"
+                self._add(
+                    "warning", f"{problem} of the graph; an app that calls it fails or reads garbage", None, stray
+                )
         for habit in target.unreadable_habits(model):
             self._add("error", f"the file has {habit}, which {target.title} cannot read; exporting it mends that")
         for dtype in sorted({t.dtype for t in model.tensors.values()} & target.missing_types, key=str):
@@ -183,6 +193,8 @@ class _Inspection:
             return False
         if op.kind == "DEQUANTIZE" and (weight := self._weights.of(op, 0)):
             self._harm(fault, op, weight.tensor, FoldDequantize())
+        elif op.kind == "EMBEDDING_LOOKUP" and (table := self._weights.of(op, 1)) and table.tensor.scale_count > 1:
+            self._harm(fault, op, table.tensor, self._requantizing(table))
         elif ops.is_hybrid(model, op):
             self._check_hybrid(fault, op)
         else:
@@ -285,6 +297,15 @@ class _Inspection:
             is_dequantized_as_constant = use.goes_through("DEQUANTIZE") and not use.goes_through("RESHAPE")
             if is_dequantized_as_constant and (fault := gpu.dequantized_fault(self._model, tensor, use)):
                 self._harm(fault, use.op, tensor, FoldDequantize())
+
+    def _check_lookups(self, weight: Weight) -> None:
+        model, table = self._model, weight.tensor
+        for use in weight.uses if self._target.has_gpu and not weight.chain else ():
+            if fault := gpu.lookup_fault(model, table, use):
+                self._harm(fault, use.op, table, self._requantizing(weight))
+
+    def _requantizing(self, weight: Weight) -> Pass:
+        return Quantize(activations="float", only=(selector(self._model, weight.tensor),))
 
     def _check_chains(self) -> None:
         for chain in wrong_chains(self._model) if self._target.has_xnnpack else ():

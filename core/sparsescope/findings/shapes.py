@@ -48,7 +48,7 @@ def _shape_faults(model: Model, title: str, table: KernelTable) -> list[Finding]
             f"give the real ones with {FixShapes.name}:input="
         )
         return [_finding("error", model, [shapes.misfit.op], problem)]
-    trusted = [tensor for tensor in stale(model) if _is_trusted(model, tensor, shapes.of(tensor), table.resizing)]
+    trusted = [tensor for tensor in stale(model) if _is_trusted(model, tensor, shapes.of(tensor), table)]
     # With the right count of elements, the numbers are right unless a reader minds the axes.
     missized = [tensor for tensor in trusted if tensor.elements != math.prod(shapes.of(tensor))]
     findings = []
@@ -82,14 +82,16 @@ def _finding(severity: Severity, model: Model, group: list[Op], problem: str) ->
     return Finding(severity, "", problem, is_silent=severity == "error").at(model, group)
 
 
-def _is_trusted(model: Model, tensor: Tensor, true_shape: tuple[int, ...], resizing: frozenset[str]) -> bool:
+def _is_trusted(model: Model, tensor: Tensor, true_shape: tuple[int, ...], table: KernelTable) -> bool:
     writer = model.producers.get(tensor.id)
     if writer is None or (tensor.id not in model.readers and tensor.id not in model.exposed):
+        return False
+    if writer.kind != "CUSTOM" and table.kernel_of(writer) is None:  # no shape makes an unknown op run
         return False
     if min(tensor.shape, default=1) < 1:  # which the table of kernels judges
         return False
     # A kernel writes its extents over the stored ones, so it needs as many. The caller sees only the stored ones.
-    return writer.kind not in resizing or len(tensor.shape) != len(true_shape) or tensor.id in model.exposed
+    return writer.kind not in table.resizing or len(tensor.shape) != len(true_shape) or tensor.id in model.exposed
 
 
 def _joins_placeholders(model: Model, op: Op, unknown: frozenset[int]) -> bool:

@@ -153,11 +153,11 @@ def finest_scales(bias: Array, data: Tensor) -> Array:
 
 
 def integer_bias(tensor: Tensor, real: Array, data: Tensor, weights: Tensor) -> Tensor:
-    """The tensor holding a real bias in steps of the layer's products."""
+    """The tensor holding a real bias in steps of the layer's products. It is flat, so its scales lie along axis 0."""
     assert weights.quantization is not None and weights.quantization.scale is not None
     steps, bounds = np.float32(data.step[0]) * weights.quantization.scale, np.iinfo(tensor.dtype.numpy)
     values = np.clip(np.rint(real / steps.astype(np.float64)), bounds.min, bounds.max).astype(tensor.dtype.numpy)
-    return replace(tensor, quantization=quantization(steps)).with_values(values.reshape(tensor.shape))
+    return replace(tensor, quantization=quantization(steps)).reshaped(values.shape).with_values(values)
 
 
 def layer_of(model: Model, op: Op) -> Layer | None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sparsescope.model.graph import Model
+from sparsescope.model.graph import Model, Signature
 from sparsescope.model.tensor import Tensor
 from sparsescope.text import dims, printable
 
@@ -33,12 +33,18 @@ def subgraph_entry(model: Model, subgraph: int = 0) -> EntryPoint:
     return EntryPoint(None, subgraph, [(t.name, t) for t in inputs], [(t.name, t) for t in outputs])
 
 
+def stray_output(model: Model, signature: Signature) -> Tensor | None:
+    """A tool that rewrote the graph may have left a signature on a tensor that runtimes do not keep."""
+    outputs = model.subgraphs[signature.subgraph].outputs
+    return next((model.tensors[tensor] for _, tensor in signature.outputs if tensor not in outputs), None)
+
+
 def entries_of(model: Model) -> list[EntryPoint]:
-    """Every signature, and the first subgraph unless a signature covers all of its outputs."""
+    """Every sound signature, and the first subgraph unless a signature covers all of its outputs."""
     entries = []
     for signature in model.signatures:
         names = [signature.key, *(name for name, _ in signature.inputs + signature.outputs)]
-        if all(name and name.isprintable() for name in names):
+        if all(name and name.isprintable() for name in names) and not stray_output(model, signature):
             inputs, outputs = (
                 [(name or "", model.tensors[tensor]) for name, tensor in sorted(ports)]
                 for ports in (signature.inputs, signature.outputs)

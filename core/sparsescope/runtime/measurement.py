@@ -10,6 +10,7 @@ from sparsescope.analysis.cost import EXACT_GZIP_BYTES, gzipped_bytes, total_mul
 from sparsescope.data.samples import Samples
 from sparsescope.errors import SparsescopeError
 from sparsescope.isolation import remote, run_isolated, warm_children
+from sparsescope.model import Model
 from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, MicroSession
@@ -17,6 +18,7 @@ from sparsescope.runner.programs import engine_for, program_of, time_limit
 from sparsescope.runner.work import time_in_turns
 from sparsescope.runtime.bench import Bench, fit_together
 from sparsescope.runtime.subjects import Subject
+from sparsescope.sparse.layout import Shape
 from sparsescope.targets import Target
 from sparsescope.text import amount, duration, size, size_verdict
 
@@ -52,11 +54,12 @@ class Latency(NamedTuple):
     is_noise: bool = True
     is_unclear: bool = False
     signature: str = ""
+    why_alone: str = "the source does not run"
 
     @property
     def verdict(self) -> str:
         if self.before is None:
-            return f"{duration(self.after.seconds)}, where the source does not run"
+            return f"{duration(self.after.seconds)}, where {self.why_alone}"
         if self.is_unclear:
             return "could not tell which is faster, since the timings vary too much"
         if self.is_noise:
@@ -73,6 +76,8 @@ class Footprint(NamedTuple):
     arena_bytes: int | None = None
     arena_bytes_32_bit: int | None = None
     is_arena_measured: bool = False
+    # Micro's planner works in the arena, so a model with tiny activations needs more to load than it then uses.
+    arena_bytes_to_load: int | None = None
 
 
 class Cost(NamedTuple):
@@ -80,6 +85,8 @@ class Cost(NamedTuple):
     after: Footprint
     latency: Latency | None
     why_untimed: str = ""
+    # Whether the files store other input shapes, so that their arenas and multiply-adds are not for the same work.
+    is_resized: bool = False
 
     @property
     def size_verdict(self) -> str:
@@ -91,22 +98,27 @@ class Cost(NamedTuple):
 
     def rows(self) -> list[tuple[str, str, str, str]]:
         """What was measured, before, after, and the verdict."""
-        is_sampled = max(self.before.file_bytes, self.after.file_bytes) > EXACT_GZIP_BYTES
+        before, after = self.before, self.after
+        is_sampled = max(before.file_bytes, after.file_bytes) > EXACT_GZIP_BYTES
         titles = ("File", "Gzipped (estimate)" if is_sampled else "Gzipped", "Weights in RAM")
         rows = [
             (title, size(old), size(new), size_verdict(old, new))
-            for title, old, new in zip(titles, self.before[:3], self.after[:3], strict=True)
+            for title, old, new in zip(titles, before[:3], after[:3], strict=True)
         ]
-        is_measured = self.before.is_arena_measured and self.after.is_arena_measured
-        arenas = {
-            "Arena" if is_measured else "Arena (predicted)": (self.before.arena_bytes, self.after.arena_bytes),
-            "Arena, 32-bit (estimate)": (self.before.arena_bytes_32_bit, self.after.arena_bytes_32_bit),
-        }
+        resized = ", at the new input shape" if self.is_resized else ""
+        is_measured = before.is_arena_measured and after.is_arena_measured
+        arenas = {"Arena" if is_measured else "Arena (predicted)": (before.arena_bytes, after.arena_bytes)}
+        if before.arena_bytes_to_load or after.arena_bytes_to_load:
+            arenas["Arena to load"] = (
+                before.arena_bytes_to_load or before.arena_bytes,
+                after.arena_bytes_to_load or after.arena_bytes,
+            )
+        arenas["Arena, 32-bit (estimate)"] = (before.arena_bytes_32_bit, after.arena_bytes_32_bit)
         for title, (first, second) in arenas.items():
             if first and second:
-                rows.append((title, size(first), size(second), size_verdict(first, second)))
-        old, new = self.before.multiply_adds, self.after.multiply_adds
-        rows.append(("Multiply-adds", amount(old), amount(new), size_verdict(old, new, ("fewer", "more"))))
+                rows.append((title, size(first), size(second), size_verdict(first, second) + resized))
+        old, new = before.multiply_adds, after.multiply_adds
+        rows.append(("Multiply-adds", amount(old), amount(new), size_verdict(old, new, ("fewer", "more")) + resized))
         if latency := self.latency:
             title = f"Latency on this machine ({', '.join(filter(None, (latency.runtime, latency.signature)))})"
             return [*rows, (title, str(latency.before or ""), str(latency.after), latency.verdict)]
@@ -124,17 +136,24 @@ def measure_pair(bench: Bench, before: Subject, after: Subject, target: Target) 
     checkpoint("Measuring sizes")
     sizes = parallel_map(partial(_footprint, target=target), [before, after], before.image.size + after.image.size)
     engine = engine_for(target)
+    is_resized = _input_shapes(before.model) != _input_shapes(after.model)
+    cost = Cost(sizes[0], sizes[1], None, is_resized=is_resized)
     try:
-        return Cost(sizes[0], sizes[1], time_pair(bench, before, after, target))
+        return cost._replace(latency=time_pair(bench, before, after, target))
     except SparsescopeError as error:
         why = str(error)
     try:
         timing = time_alone(bench, after, target)
     except SparsescopeError:
-        return Cost(sizes[0], sizes[1], None, why)
-    signature = _timed_signatures(bench.for_engine(engine))
-    latency = Latency(engine.title, None, timing, signature=signature)
-    return Cost(sizes[0], sizes[1], latency)
+        return cost._replace(why_untimed=why)
+    latency = Latency(engine.title, None, timing, signature=_timed_signatures(bench.for_engine(engine)))
+    if is_resized:
+        latency = latency._replace(why_alone="the source does not take the new input shape")
+    return cost._replace(latency=latency)
+
+
+def _input_shapes(model: Model) -> list[Shape]:
+    return sorted(model.tensors[tensor].shape for tensor in model.subgraphs[0].inputs)
 
 
 def _footprint(subject: Subject, target: Target) -> Footprint:
@@ -144,7 +163,10 @@ def _footprint(subject: Subject, target: Target) -> Footprint:
         return found
     arena, measured = arena_of(model), measured_arena(subject)
     return found._replace(
-        arena_bytes=measured or arena.total, arena_bytes_32_bit=arena.needed_on_device, is_arena_measured=bool(measured)
+        arena_bytes=measured or arena.total,
+        arena_bytes_32_bit=arena.needed_on_device,
+        is_arena_measured=bool(measured),
+        arena_bytes_to_load=arena.needed if arena.needed > arena.total else None,
     )
 
 

@@ -99,7 +99,7 @@ class _Verifier:
         wanted = [(self._export, engine), (self._source, engine), (self._for_litert, Engine.BUILTIN)]
         run, source_run, expected = bench.run_all(wanted)
         if run.outputs is None:
-            mendable = next((finding for finding in self._errors if finding.fix), None)
+            mendable = next(iter(self._errors), None) if all(finding.fix for finding in self._errors) else None
             if mendable or source_run.outputs is not None:
                 yield check._replace(verdict=Verdict.FAILS, detail=_with_fix(mendable) or run.error, blocks_export=True)
             else:

@@ -55,6 +55,15 @@ def dequantized_fault(model: Model, tensor: Tensor, use: Use) -> Fault | None:
     return _regrouping_fault(model, tensor, use, source)
 
 
+def lookup_fault(model: Model, table: Tensor, use: Use) -> Fault | None:
+    """What goes wrong if a use reads this dense table directly."""
+    result = model.result(use.op)
+    is_hybrid = use.op.kind == "EMBEDDING_LOOKUP" and use.is_lookup and result is not None and result.dtype.is_float
+    if is_hybrid and table.dtype in (DType.INT8, DType.INT4) and table.scale_count == 1 < table.shape[0]:
+        return Fault(Harm.WRONG, f"{_NAME} misreads an EMBEDDING_LOOKUP whose {table.dtype} table has one scale", GPU)
+    return None
+
+
 def leaves_gpu(model: Model, tensor: Tensor, use: Use) -> bool:
     """Whether an op that the accelerator ran goes to the CPU once its weights come from DENSIFY."""
     data = ops.data_input(model, use.op) if use.is_filter else None

@@ -193,3 +193,15 @@ def test_the_command_line_says_what_it_loaded_and_takes_a_negative_range(tmp_pat
     out, err = capsys.readouterr()
     assert err == "d.npz: 20 samples, 10 classes, values 0 to 255; pixels run from -1 to 1, as given\n"
     assert json.loads(out)["accuracy"]["before"] == json.loads(out)["accuracy"]["after"]
+
+
+def test_rows_fill_a_fixed_batch_and_the_summary_says_so():
+    model, rows = nets.one_fc(rows=4), np.arange(50 * 64, dtype=np.float32).reshape(50, 64)
+    samples = Samples({"x": rows, "y": np.zeros(50, int)})
+    values, feed = fed(samples, model)
+    np.testing.assert_array_equal(values, rows[:48].reshape(12, 4, 64))
+    assert feed.labels is None
+    assert "labels are not used" in str(samples.summary(model))
+    assert "uses 48 of 50" in str(samples.summary(model))
+    with pytest.raises(InputError, match="expects 4×64"):
+        Samples({"x": rows[:3]}).require_fit(model)

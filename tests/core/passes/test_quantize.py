@@ -290,3 +290,9 @@ def test_int4_convolutions_for_micro_spend_no_bytes_on_bias_scales():
 
     assert (bias_scales("conv", "micro"), bias_scales("conv", "litert")) == ([0], [16])
     assert bias_scales("fc of one output", "micro") == [1], "a kernel checks the bias of weights with one scale"
+
+
+def test_a_bias_with_leading_axes_of_one_becomes_int32():
+    net = Net()
+    model = net.model(net.fc(net.data((1, 64)), pruned((16, 64), 0), bias=np.linspace(-1, 1, 16).reshape(1, 1, 16)))
+    assert loss(model, fit(model, "quantize:activations=int8").model) < 0.03

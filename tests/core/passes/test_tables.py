@@ -16,7 +16,7 @@ from sparsescope.model.tensor import quantization
 from sparsescope.passes import SparseEncode
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
-from sparsescope.targets import LITERT, LITERT_CPU
+from sparsescope.targets import LITERT, LITERT_CPU, MICRO
 from tests.nets import Net, named, pruned
 from tests.support import apply, assert_close, reasons, to_bytes
 
@@ -112,3 +112,26 @@ def test_with_data_it_is_not_fitted_and_the_whole_share_holds(tmp_path):
     assert ["refitted on" in reason for reason in said.values()] == [True, True]
     layers = [found for found in summaries(result.model).values() if found.is_layer]
     assert sum(s.zeros for s in layers) / sum(s.weight.tensor.elements for s in layers) == pytest.approx(0.6, abs=0.005)
+
+
+def looked_up(dtype, scales):
+    net, values = Net(), np.random.default_rng(0).integers(-7, 8, (50, 32)).astype(np.int8)
+    table = net.constant("table", values, dtype, quantization=quantization(np.linspace(0.1, 0.2, scales)))
+    ids = net.input("ids", (8,), DType.INT32)
+    rows = net.op("EMBEDDING_LOOKUP", [ids, table], [net.tensor("rows", (8, 32))], version=4)
+    return net.model(net.fc(rows, pruned((16, 32), 0)))
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "scales", "mended"),
+    [(LITERT, DType.INT8, 1, 50), (LITERT, DType.INT4, 1, 50), (MICRO, DType.INT8, 50, 1)],
+)
+def test_a_table_whose_scales_the_target_misreads_is_an_error_that_quantize_mends(target, dtype, scales, mended):
+    model = looked_up(dtype, scales)
+    (finding,) = faults(model, target)
+    assert finding.is_silent
+    assert faults(model, LITERT_CPU) == []
+    result = apply(model, finding.fix, target=target)
+    assert faults(result, target) == []
+    assert named(result, "table").scale_count == mended
+    assert_close(model, result, 0.01)

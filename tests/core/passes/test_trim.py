@@ -163,3 +163,14 @@ def test_visual_wake_words_comes_to_under_a_third():
     content = to_bytes(apply(parse(source), TRIM))
     assert len(content) <= 0.31 * len(source)
     assert_close(source, content, 0)
+
+
+@pytest.mark.parametrize("kind", ["float", "hybrid-pc"])
+def test_a_bias_with_leading_axes_of_one_is_cut_and_folded_into(kind):
+    net, first = Net(kind), pruned((16, 8), 0)
+    first[:4] = 0
+    hidden = net.fc(net.data((1, 8)), first, bias=np.linspace(0, 1, 16).reshape(1, 1, 16), activation="RELU")
+    model = net.model(net.fc(hidden, pruned((6, 16), 0), bias=np.ones((1, 1, 6))))
+    trimmed = apply(model, "trim-channels")
+    assert named(trimmed, "w0").shape == (12 if kind == "float" else 15, 8)
+    assert_close(model, trimmed)

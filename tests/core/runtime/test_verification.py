@@ -3,9 +3,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from sparsescope.analysis.arena import arena_of
 from sparsescope.data.samples import Samples
 from sparsescope.data.values import to_real, to_stored
 from sparsescope.export import CheckFailedError, optimize
+from sparsescope.findings import faults
 from sparsescope.model import Signature
 from sparsescope.passes import Effect, Pass
 from sparsescope.pipeline import Result, Stage, run_pipeline
@@ -17,7 +19,7 @@ from sparsescope.runtime.checks import Verdict
 from sparsescope.runtime.comparison import compare
 from sparsescope.runtime.measurement import measure
 from sparsescope.runtime.verification import verify
-from sparsescope.targets import LITERT
+from sparsescope.targets import LITERT, MICRO
 from tests import nets
 from tests.core.passes.test_sparse_encode import left_to_the_cpu
 from tests.support import needs_micro
@@ -209,3 +211,34 @@ def test_a_slow_model_is_checked_on_part_of_the_data_and_says_so(monkeypatch):
     monkeypatch.setattr(bench, "RUN_SECONDS", 0)
     samples = Samples({"x": np.random.default_rng(0).normal(size=(50, 64))}, "x.npy")
     assert compare(nets.mlp(), nets.mlp(), samples).inputs == "2 of 50 samples from x.npy"
+
+
+def test_a_signature_that_gives_no_output_of_the_graph_is_a_warning_and_is_not_run():
+    model = nets.mlp()
+    stale = Signature("serve", 0, (("x", nets.named(model, "x").id),), (("y", nets.named(model, "y1").id),))
+    model = replace(model, signatures=(stale,))
+    (finding,) = faults(model, LITERT)
+    assert "the signature serve gives y1" in finding.message
+    assert verify(run_pipeline(model, ["strip"])).is_clean
+
+
+@needs_micro
+def test_no_fix_is_asked_for_where_the_target_lacks_an_op():
+    net = nets.Net("fp16")
+    hidden = net.fc(net.data((1, 64)), nets.pruned((16, 64)))
+    model = net.model(net.op("GELU", [hidden], [net.tensor("y", ())]))
+    assert [finding.fix and finding.fix.name for finding in faults(model, MICRO)] == ["fold-dequantize", None]
+    assert verify(run_pipeline(model, ["strip"], "micro")).status == "passed"
+
+
+@needs_micro
+def test_the_cost_gives_the_arena_to_load_and_owns_up_to_a_new_batch():
+    net = nets.Net()
+    model = net.model(net.fc(net.data((1, 4), shape_signature=(-1, 4)), nets.pruned((4, 4), 0)))
+    result = run_pipeline(model, ["fix-shapes:input=4x4"], "micro")
+    cost = measure(result)
+    assert cost.after.arena_bytes < cost.after.arena_bytes_to_load == arena_of(result.model).needed
+    verdicts = {title: verdict for title, *_, verdict in cost.rows()}
+    assert "new input shape" in verdicts["Arena to load"]
+    assert "new input shape" in verdicts["Multiply-adds"]
+    assert "does not take the new input shape" in cost.speed_verdict

@@ -88,7 +88,7 @@ def silence_biases(job: Job, weight: Weight, is_live: Mask) -> None:
     """A pruned channel that kept its bias would still carry a constant, which may stop it being trimmed."""
     for use in weight.uses:
         bias = job.weights.of(*bias_place(job.model, use.op)) if use.is_filter else None
-        if bias and len(bias.uses) == 1 and not bias.is_exposed and bias.tensor.shape == is_live.shape:
+        if bias and len(bias.uses) == 1 and not bias.is_exposed and bias.tensor.shape[-1:] == is_live.shape:
             values = np.where(is_live, bias.values(), np.zeros(1, bias.tensor.dtype.numpy))
             job.edit.set_tensor(bias.tensor.with_values(values, bias.tensor.layout))
 

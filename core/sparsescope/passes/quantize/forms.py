@@ -144,13 +144,20 @@ def _float_way(model: Model, target: Target, use: Use, form: Form, stored: Tenso
     return Way.DEQUANTIZED if can_dequantize and not is_refused_by_gpu else None
 
 
+def is_misread_table(model: Model, target: Target, weight: Weight) -> bool:
+    """Whether a lookup needs other scales than the table has: the GPU one for each row, and Micro only one."""
+    lookups = (use for use in weight.uses if use.op.kind == "EMBEDDING_LOOKUP" and use.is_lookup)
+    is_direct = weight.tensor.is_quantized and not weight.chain
+    return is_direct and any(not _runs_hybrid(model, target, use, weight.tensor) for use in lookups)
+
+
 def _runs_hybrid(model: Model, target: Target, use: Use, stored: Tensor) -> bool:
     """Under XNNPACK only where that is fast: it runs other layers in float, on weights that it dequantizes once."""
     op = use.op
     if op.kind == "EMBEDDING_LOOKUP" and target.kernel_table:
         return not fault_with(target, model, op, [_in_slot(use, stored)])
     if op.kind == "EMBEDDING_LOOKUP":
-        return target.has_xnnpack
+        return target.has_xnnpack and not (target.has_gpu and gpu.lookup_fault(model, stored, use))
     if op.kind == "BATCH_MATMUL":
         is_one_matrix = stored.elements == stored.shape[-1] * stored.shape[-2]
         return target.has_xnnpack and use.slot == 1 and is_one_matrix and stored.dtype is DType.INT8

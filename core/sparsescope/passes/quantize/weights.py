@@ -11,7 +11,7 @@ from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.kinds import kind_of
 from sparsescope.model.weights import Use, Weight
 from sparsescope.passes.base import Job
-from sparsescope.passes.quantize.forms import Storage, Way, storages
+from sparsescope.passes.quantize.forms import Storage, Way, is_misread_table, storages
 from sparsescope.passes.quantize.rounding import rounded
 from sparsescope.progress import parallel_map
 from sparsescope.sparse.layout import Array
@@ -50,8 +50,9 @@ def choose(model: Model, target: Target, weight: Weight, dtype: DType, int8_ops:
     turning = [use for use in weight.uses if use.op.id in int8_ops and use.slot == ops.FILTER_SLOT]
     is_tied = any(computes_in(model, use) is DType.INT8 and not use.is_filter for use in weight.uses)
     others = {computes_in(model, use) for use in weight.uses} - {DType.FLOAT32, DType.INT8}
+    must_change = bool(turning) or is_misread_table(model, target, weight)
     if not turning:
-        if tensor.dtype.bits <= dtype.bits:
+        if tensor.dtype.bits <= dtype.bits and not must_change:
             return f"it is {DType.INT8 if weight.is_mislabelled_int8 else tensor.dtype} already"
         if others:
             return f"its op computes in {others.pop()}; only float32 and int8 ops are quantized"
@@ -64,14 +65,14 @@ def choose(model: Model, target: Target, weight: Weight, dtype: DType, int8_ops:
         return op.id in int8_ops or model.tensors[op.output or 0].dtype is DType.INT8
 
     wanted = DType.INT4 if tensor.dtype is DType.INT4 else dtype
-    types = (wanted, DType.INT8) if wanted is DType.INT4 and (turning or tensor.dtype.bits > 8) else (wanted,)
+    types = (wanted, DType.INT8) if wanted is DType.INT4 and (must_change or tensor.dtype.bits > 8) else (wanted,)
     is_whole = not (others or is_tied or weight.is_exposed) and all(
         use in turning or use.op.id not in int8_ops for use in weight.uses
     )
     reason = f"{target.title} cannot run its op on {wanted} weights"
     for uses in filter(None, (weight.uses if is_whole else (), turning)):
         for storage in (found for kind in types for found in storages(model, target, weight, uses, kind, is_int8)):
-            if turning or _shrinks(weight, storage):
+            if must_change or _shrinks(weight, storage):
                 return Choice(weight, storage, "" if storage.form.dtype is wanted else reason)
             return "it is too small to gain from scales and ops of its own"
     return reason

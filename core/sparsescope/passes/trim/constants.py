@@ -40,11 +40,11 @@ def layer_levels(layer: Layer, sums: Array) -> Array:
     if layer.result.is_quantized and layer.data.is_quantized and scales is not None and scales.size:
         # Integer kernels take the bias in steps of the products, whatever scale it is labelled with.
         product_step = layer.data.step[0] * scales.astype(np.float64)
-        biased = sums + (layer.bias.values() * product_step if layer.bias else 0)
+        biased = sums + (layer.bias.values().ravel() * product_step if layer.bias else 0)
         return _requantized(layer, biased, product_step)
     if layer.result.is_quantized:
         return sums * np.nan
-    biased = sums + (layer.bias.numbers().real() if layer.bias else 0)
+    biased = sums + (layer.bias.numbers().real().ravel() if layer.bias else 0)
     levels = activated(biased, layer.biased_op)
     return np.where(np.isfinite(levels), levels, np.nan)
 

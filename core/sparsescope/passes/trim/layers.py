@@ -44,7 +44,7 @@ def follow_layer(trace: Trace, op: Op, passage: Filtered) -> set[int]:
     if layer.is_hybrid:
         trace.note_hybrid_input(op, channels, inputs)
     if layer.bias:
-        rows.merge(trace.input_axes(layer.biased_op, layer.bias_slot)[0])
+        rows.merge(trace.input_axes(layer.biased_op, layer.bias_slot)[-1])
     if rows is columns:
         sums = _depthwise(trace, layer, rows, channels, inputs)
     else:
@@ -68,7 +68,8 @@ def _layer(trace: Trace, op: Op, passage: Filtered, slots: Filter) -> Layer:
     if len(shape) != (2 if passage.reads_rows else 4) or extents[products.id] != extents[result.id]:
         raise NotUnderstood
     rows = shape[slots.output_axis]
-    if extents[result.id][-1:] != (rows,) or (bias and bias.tensor.shape != (rows,)):
+    # litert-torch writes biases such as 1x1x1xN.
+    if extents[result.id][-1:] != (rows,) or (bias and not bias.tensor.elements == bias.tensor.shape[-1] == rows):
         raise NotUnderstood
     if weight.tensor.scale_count not in (0, 1, rows):
         raise NotUnderstood
