@@ -9,14 +9,6 @@ from typing import NoReturn
 from sparsescope import __version__
 from sparsescope.errors import SparsescopeError
 
-COMMANDS = {
-    "inspect": "list a model's weights, their zeros, and what is wrong or wasteful on a target",
-    "optimize": "run passes, check the result in the real runtime, and write it",
-    "profile": "show the slowest layers, what fills the file, and where a pipeline adds error",
-    "compare": "run two models on the same inputs; exit 1 if their outputs differ",
-    "extract": "save decoded weights as .npz or .npy",
-    "report": "write one self-contained HTML page about a model and a pipeline",
-}
 _TARGET_HELP = "litert (default for .tflite), litert-cpu, micro, onert (default for .circle) or portable"
 
 
@@ -37,6 +29,9 @@ class _Parser(argparse.ArgumentParser):
     def add_model(self, *, is_optional: bool = False) -> None:
         help_text = "a .tflite or .circle file, a .task or .litertlm bundle, or a C array"
         self.add_argument("model", metavar="MODEL", type=_path, nargs="?" if is_optional else None, help=help_text)
+        self.add_member()
+
+    def add_member(self) -> None:
         self.add_argument("--member", metavar="NAME", help="which model of a bundle or a C file")
 
     def add_output(self, help_text: str) -> None:
@@ -98,27 +93,25 @@ def _passes_help() -> str:
 
     lines = ["", "passes (each also takes only= and skip=, with a layer, a module or a glob):"]
     for name, pass_type in PASSES.items():
-        lines += textwrap.wrap(f"{name}: {pass_type.summary}", 100, initial_indent="  ", subsequent_indent="    ")
+        lines += _wrapped(f"{name}: {pass_type.summary}", 2)
         for option in options_of(pass_type).values():
-            if option.name not in ("only", "skip"):
-                shown = "|".join(option.choices) or (
-                    "..." if option.kind == "globs" else option.to_text(option.default)
-                )
-                lines += textwrap.wrap(
-                    f"{option.name}={shown}  {option.help}",
-                    100,
-                    initial_indent=" " * 6,
-                    subsequent_indent=" " * 8,
-                )
+            if option.name in ("only", "skip"):
+                continue
+            default = "..." if option.kind == "globs" else option.to_text(option.default)
+            lines += _wrapped(f"{option.name}={'|'.join(option.choices) or default}  {option.help}", 6)
     return "\n".join(lines) + "\n"
 
 
+def _wrapped(text: str, indent: int) -> list[str]:
+    return textwrap.wrap(text, 100, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2))
+
+
 def _window_parser() -> _Parser:
-    commands = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<9} {summary}" for name, (summary, _) in COMMANDS.items())
     parser = _Parser("", "Open the window, or run a command.", f"commands (each has its own --help):\n{commands}")
     parser.add_model(is_optional=True)
     parser.add_pipeline()
-    parser.add_argument("--example", metavar="NAME", help="open a bundled example, such as digits")
+    parser.add_argument("--example", metavar="NAME", help="open a bundled example, such as digits or dense")
     parser.add_argument("--select", metavar="NAME", help="the tensor to select")
     parser.add_argument("--screenshot", metavar="OUT.png", type=_path, help="save a picture of the window, and exit")
     parser.add_argument("--first-paint", action="store_true", help="take the screenshot before anything is measured")
@@ -126,51 +119,74 @@ def _window_parser() -> _Parser:
     return parser
 
 
+def _inspect_options(parser: _Parser) -> None:
+    parser.add_model()
+    parser.add_target()
+    parser.add_json()
+
+
+def _optimize_options(parser: _Parser) -> None:
+    parser.add_model()
+    parser.add_output("a .tflite, .circle, .cc, .c or .h file, or a bundle of the kind that MODEL is; it may be MODEL")
+    parser.add_pipeline()
+    help_text = "add the passes that serve this aim: lossless ones, unless a budget is given"
+    parser.add_argument("--auto", choices=("size", "speed"), help=help_text)
+    parser.add_argument("--max-drop", metavar="POINTS", type=_points, help="the accuracy that --auto may lose")
+    help_text = "for a model that is no classifier, how far --auto may move an output, such as 5%%"
+    parser.add_argument("--max-error", metavar="SHARE", type=_share, help=help_text)
+    for flag, what in (("--max-flash", "the file"), ("--max-ram", "RAM (on micro, the arena)")):
+        help_text = f"write nothing unless {what} fits in this many bytes; 32K and 32KB are 32,768"
+        parser.add_argument(flag, metavar="SIZE", type=_size, help=help_text)
+    parser.add_argument("--save-recipe", metavar="FILE.json", type=_path, help="save the whole pipeline as a recipe")
+    parser.add_argument("--save-plan", metavar="FILE.npz", type=_path, help="save each layer's mask, for retraining")
+    parser.add_argument("--no-verify", action="store_true", help="skip the runtime check and the measurements")
+    parser.add_json()
+
+
+def _profile_options(parser: _Parser) -> None:
+    parser.add_model()
+    parser.add_pipeline()
+    parser.add_json()
+
+
+def _compare_options(parser: _Parser) -> None:
+    parser.add_argument("first", metavar="A", type=_path, help="the reference model")
+    parser.add_argument("second", metavar="B", type=_path, help="the model to compare with it")
+    parser.add_member()
+    parser.add_inputs()
+    parser.add_json()
+
+
+def _extract_options(parser: _Parser) -> None:
+    parser.add_model()
+    parser.add_output("a .npz file, or a .npy file for one tensor")
+    help_text = "a layer, a module, a raw name, a glob or #subgraph:index; default: every constant"
+    parser.add_argument("--tensor", dest="tensors", metavar="NAME", action="append", default=[], help=help_text)
+    parser.add_argument("--dequantize", action="store_true", help="save real values, not the stored integers")
+
+
+def _report_options(parser: _Parser) -> None:
+    parser.add_model()
+    parser.add_output("an .html file")
+    parser.add_argument("--compare", metavar="B", type=_path, help="report how this second model differs")
+    parser.add_pipeline()
+
+
+# Each command runs from the module of its name.
+COMMANDS = {
+    "inspect": ("list a model's weights, their zeros, and what is wrong or wasteful on a target", _inspect_options),
+    "optimize": ("run passes, check the result in the real runtime, and write it", _optimize_options),
+    "profile": ("show the slowest layers, what fills the file, and where a pipeline adds error", _profile_options),
+    "compare": ("run two models on the same inputs; exit 1 if their outputs differ", _compare_options),
+    "extract": ("save decoded weights as .npz or .npy", _extract_options),
+    "report": ("write one self-contained HTML page about a model and a pipeline", _report_options),
+}
+
+
 def _command_parser(command: str) -> _Parser:
-    parser = _Parser(command, f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}.")
-    if command == "compare":
-        parser.add_argument("first", metavar="A", type=_path, help="the reference model")
-        parser.add_argument("second", metavar="B", type=_path, help="the model to compare with it")
-        parser.add_argument("--member", metavar="NAME", help="which model of a bundle or a C file")
-        parser.add_inputs()
-    else:
-        parser.add_model()
-    if command == "inspect":
-        parser.add_target()
-    elif command == "optimize":
-        parser.add_output(
-            "a .tflite, .circle, .cc, .c or .h file, or a bundle of the kind that MODEL is; it may be MODEL"
-        )
-        parser.add_pipeline()
-        parser.add_argument(
-            "--auto",
-            choices=("size", "speed"),
-            help="add the passes that serve this aim: lossless ones, unless a budget is given",
-        )
-        parser.add_argument("--max-drop", metavar="POINTS", type=_points, help="the accuracy that --auto may lose")
-        help_text = "for a model that is no classifier, how far --auto may move an output, such as 5%%"
-        parser.add_argument("--max-error", metavar="SHARE", type=_share, help=help_text)
-        parser.add_argument("--save-recipe", metavar="FILE", type=_path, help="save the whole pipeline as a recipe")
-        parser.add_argument(
-            "--save-plan", metavar="FILE.npz", type=_path, help="save each layer's mask, for retraining"
-        )
-        for flag, what in (("--max-flash", "the file"), ("--max-ram", "RAM (on micro, the arena)")):
-            help_text = f"write nothing unless {what} fits in this many bytes; 32K and 32KB are 32,768"
-            parser.add_argument(flag, metavar="SIZE", type=_size, help=help_text)
-        parser.add_argument("--no-verify", action="store_true", help="skip the runtime check and the measurements")
-    elif command == "extract":
-        parser.add_output("a .npz file, or a .npy file for one tensor")
-        help_text = "a layer, a module, a raw name, a glob or #subgraph:index; default: every constant"
-        parser.add_argument("--tensor", dest="tensors", metavar="NAME", action="append", default=[], help=help_text)
-        parser.add_argument("--dequantize", action="store_true", help="save real values, not the stored integers")
-    elif command == "profile":
-        parser.add_pipeline()
-    elif command == "report":
-        parser.add_output("an .html file")
-        parser.add_argument("--compare", metavar="B", type=_path, help="report how this second model differs")
-        parser.add_pipeline()
-    if command in ("inspect", "optimize", "profile", "compare"):
-        parser.add_json()
+    summary, add_options = COMMANDS[command]
+    parser = _Parser(command, f"{summary[0].upper()}{summary[1:]}.")
+    add_options(parser)
     return parser
 
 

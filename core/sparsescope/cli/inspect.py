@@ -1,6 +1,7 @@
 """`sparsescope inspect`"""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from sparsescope.analysis.configs import block_configs
@@ -9,21 +10,15 @@ from sparsescope.analysis.names import names_of
 from sparsescope.analysis.table import text_cells, weight_fields
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_stats, for_each, summaries
 from sparsescope.cli import DONE
-from sparsescope.cli.common import (
-    arena_json,
-    finding_json,
-    finding_text,
-    places_json,
-    print_arena,
-    print_json,
-    print_table,
-)
+from sparsescope.cli.arena import arena_json, print_arena
+from sparsescope.cli.printing import print_json, print_table
 from sparsescope.findings import Finding, inspect
 from sparsescope.findings.units import pattern_in
 from sparsescope.formats import read
 from sparsescope.model import Model
 from sparsescope.model.kinds import Release
 from sparsescope.model.releases import listed, oldest_runtime, release_text
+from sparsescope.passes import spec_of
 from sparsescope.targets import Target, default_target, target_named
 from sparsescope.text import counted, percent, printable
 
@@ -58,7 +53,7 @@ def run(arguments: Namespace) -> int:
             "oldest_runtime": _runtime_json(model),
             "weights": [_weight_json(model, summary, target) for summary in weights],
             **arena_json(model, target, measured),
-            "findings": [finding_json(model, finding) for finding in findings],
+            "findings": [_finding_json(model, finding) for finding in findings],
         }
     )
     return DONE
@@ -81,7 +76,8 @@ def _runtime_rows(model: Model) -> list[tuple[str, str]]:
     if found.later and found.right_from:
         lines.append(f"may fail or be wrong before {release_text(found.right_from)}, for {listed(found.later)}")
     if found.unknown:
-        lines.append(f"{'perhaps later: ' * bool(lines)}no release is known for {listed(found.unknown)}")
+        unknown = f"no release is known for {listed(found.unknown)}"
+        lines.append(f"perhaps later: {unknown}" if lines else unknown)
     return [("" if number else "oldest runtime", line) for number, line in enumerate(lines)]
 
 
@@ -97,7 +93,7 @@ def _runtime_json(model: Model) -> dict[str, Any] | None:
             "what": need.what,
             "release": text(need.release),
             "stops_loading": need.stops_loading,
-            "ops": places_json(model, [op.id for op in need.ops]),
+            "ops": _places_json(model, [op.id for op in need.ops]),
         }
         for need in found.deciding + found.later + found.unknown
     ]
@@ -144,6 +140,35 @@ def _print_findings(findings: list[Finding], target: Target) -> None:
     print(f"\nFindings for {target.name}")
     shown = sum(finding.severity != "advice" for finding in findings) + _SHOWN_ADVICE
     for finding in findings[:shown]:
-        print(f"  {finding_text(finding)}")
-    if len(findings) > shown or not findings:
-        print(f"  and {len(findings) - shown:,} more with less to gain" if findings else "  none")
+        print(f"  {_finding_text(finding)}")
+    if len(findings) > shown:
+        print(f"  and {len(findings) - shown:,} more with less to gain")
+    if not findings:
+        print("  none")
+
+
+def _finding_text(finding: Finding) -> str:
+    """It ends with the options that apply its fix."""
+    options = []
+    if finding.target:
+        options.append(f"--target {finding.target.name}")
+    if finding.fix:
+        options.append(f"--pass {spec_of(finding.fix)}")
+    return f"{finding.severity}: {finding.message}" + (f" [{' '.join(options)}]" if options else "")
+
+
+def _finding_json(model: Model, finding: Finding) -> dict[str, Any]:
+    return {
+        "severity": finding.severity,
+        "message": finding.message,
+        "ops": _places_json(model, finding.ops),
+        "fix": spec_of(finding.fix) if finding.fix else None,
+        "fix_without_data": spec_of(finding.fix_without_data) if finding.fix_without_data else None,
+        "fix_target": finding.target.name if finding.target else None,
+        "backend": finding.backend or None,
+        "gain_bytes": finding.gain,
+    }
+
+
+def _places_json(model: Model, ops: Sequence[int]) -> list[dict[str, int]]:
+    return [dict(zip(("subgraph", "index"), model.places[op], strict=True)) for op in ops]

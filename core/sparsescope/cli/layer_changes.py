@@ -1,9 +1,8 @@
 """Prints the error of each layer, as text or as JSON."""
 
-import math
 from typing import Any
 
-from sparsescope.cli.common import print_table
+from sparsescope.cli.printing import finite, print_table
 from sparsescope.profiling.figures import LayerChange, LayerChanges, OpProfile
 from sparsescope.profiling.tables import change_rows
 
@@ -16,14 +15,10 @@ def op_json(op: OpProfile | LayerChange) -> dict[str, Any]:
 
 def changes_json(changes: LayerChanges) -> dict[str, Any]:
     layers = [
-        {**op_json(layer), "error": _finite(layer.error), "own_error": _finite(layer.own_error)}
+        {**op_json(layer), "error": finite(layer.error), "own_error": finite(layer.own_error)}
         for layer in changes.layers
     ]
     return {"inputs": changes.inputs, "problem": changes.problem or None, "layers": layers}
-
-
-def _finite(error: float) -> float | None:
-    return error if math.isfinite(error) else None
 
 
 def print_changes(changes: LayerChanges) -> None:

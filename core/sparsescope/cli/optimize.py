@@ -1,11 +1,12 @@
 """`sparsescope optimize`"""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sparsescope.budgets import Fit, Room
-from sparsescope.cli import CHECK_FAILED, DONE, common, complain
-from sparsescope.cli.outcome import Outcome, print_json, print_text
+from sparsescope.cli import CHECK_FAILED, DONE, complain
+from sparsescope.cli.loading import recipe_from, samples_from
+from sparsescope.cli.outcome import Outcome, print_outcome, print_outcome_json
 from sparsescope.errors import SparsescopeError
 from sparsescope.export import CheckFailedError, Export, export, implied_target, lost_target_lines, require_exportable
 from sparsescope.formats import format_for, read
@@ -20,22 +21,30 @@ if TYPE_CHECKING:
     from sparsescope.search import Found
 
 
+class _Automatic(NamedTuple):
+    """The result with any passes that `--auto` adds, its notes, any search, and the bench that has already run it."""
+
+    result: Result
+    notes: tuple[str, ...] = ()
+    found: "Found | None" = None
+    bench: "Bench | None" = None
+
+
 @warm_children()
 def run(arguments: Namespace) -> int:
-    recipe, file_format = common.recipe_from(arguments), format_for(arguments.output)
+    recipe, file_format = recipe_from(arguments), format_for(arguments.output)
     _require_usable(arguments)
     source = read(arguments.model, arguments.member)
     require_exportable(source, arguments.output)
-    samples = common.samples_from(arguments, source)
+    samples = samples_from(arguments, source)
     verify, room = not arguments.no_verify, Room(arguments.max_flash, arguments.max_ram)
     target = recipe.target or implied_target(arguments.output)
     result = run_pipeline(source, recipe.passes, target, file_format, samples=samples)
-    result, notes, found, bench = (
-        _automatic(arguments, result, samples, room) if arguments.auto else (result, (), None, None)
-    )
+    result, notes, found, bench = _automatic(arguments, result, samples, room)
     arguments.result = result  # kept to the end, since freeing a large graph takes a tenth as long as making it
     result.require_sound()
-    lost, fit = lost_target_lines(result), _fit(room, result, verify) if room else None
+    lost = lost_target_lines(result)
+    fit = _fit(room, result, verify) if room else None
     done, refusal = Export(arguments.output, 0, result), ""
     if fit and not fit.fits:
         refusal = f"nothing was written. The result {fit}"
@@ -46,7 +55,8 @@ def run(arguments: Namespace) -> int:
             done = export(result, arguments.output, verify=verify, samples=samples, measure=True, bench=bench)
         except CheckFailedError as error:
             done, refusal = done._replace(verification=error.verification), str(error)
-    (print_json if arguments.json else print_text)(Outcome(done, notes, lost, fit, found))
+    show = print_outcome_json if arguments.json else print_outcome
+    show(Outcome(done, notes, lost, fit, found))
     if refusal:
         complain(refusal)
         return CHECK_FAILED
@@ -75,22 +85,22 @@ def _require_usable(arguments: Namespace) -> None:
         require_writable(path)
 
 
-def _automatic(
-    arguments: Namespace, base: Result, samples: "Samples | None", room: Room
-) -> "tuple[Result, tuple[str, ...], Found | None, Bench]":
-    """The result with the passes that `--auto` adds, its notes, any search, and the bench that has run it."""
+def _automatic(arguments: Namespace, base: Result, samples: "Samples | None", room: Room) -> _Automatic:
+    if not arguments.auto:
+        return _Automatic(base)
+    # These are slow to import, and often unneeded.
     from sparsescope.auto import choose
     from sparsescope.runtime.bench import Bench
 
     check, bench = not arguments.no_verify, Bench.for_result(base, samples, will_be_fitted=_has_budget(arguments))
     if not _has_budget(arguments):
         choice = choose(base, arguments.auto, check=check, bench=bench, room=room)
-        return choice.result, choice.notes, None, bench
+        return _Automatic(choice.result, choice.notes, bench=bench)
     from sparsescope.search import Budget, search
 
     budget = Budget(arguments.max_drop, arguments.max_error)
     found = search(base, arguments.auto, samples, budget, room=room, check=check, bench=bench)
-    return found.result, found.notes, found, bench
+    return _Automatic(found.result, found.notes, found, bench)
 
 
 def _save_beside(arguments: Namespace, result: Result) -> None:

@@ -1,10 +1,10 @@
 """Prints what `optimize` did, as text or as JSON."""
 
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sparsescope.budgets import Fit, Need
-from sparsescope.cli import common, verdicts
+from sparsescope.cli import verdicts
+from sparsescope.cli.printing import finite, print_json, print_table
 from sparsescope.export import Export
 from sparsescope.formats import image_of
 from sparsescope.passes import Effect, spec_of
@@ -12,7 +12,7 @@ from sparsescope.pipeline import Stage
 from sparsescope.text import printable, shorten
 
 if TYPE_CHECKING:
-    from sparsescope.runtime.measurement import Cost
+    from sparsescope.runtime.measurement import Cost, Latency
     from sparsescope.search import Found
 
 _SHOWN_RECORDS = 40
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
         return self.export.size > 0
 
 
-def print_text(outcome: Outcome) -> None:
+def print_outcome(outcome: Outcome) -> None:
     done, notes, lost, fit, _ = outcome
     result = done.result
     for note in notes:
@@ -41,7 +41,7 @@ def print_text(outcome: Outcome) -> None:
         verdicts.print_verification(done.verification)
     if done.cost:
         print("Cost")
-        common.print_table([("", "before", "after", ""), *done.cost.rows()])
+        print_table([("", "before", "after", ""), *done.cost.rows()])
     if fit:
         print(f"The result {fit}")
     if outcome.is_written:
@@ -59,12 +59,12 @@ def _print_stage(stage: Stage) -> None:
     if stage.changed and stage.effect is not Effect.LOSSLESS:
         print(f"  This step is lossy. {stage.effect.value}")
     records = sorted(stage.records, key=lambda record: (not record.applied, -record.bytes_before))
-    common.print_table([(shorten(r.layer(stage.before), 48), r.change, r.reason) for r in records[:_SHOWN_RECORDS]])
+    print_table([(shorten(r.layer(stage.before), 48), r.change, r.reason) for r in records[:_SHOWN_RECORDS]])
     if len(records) > _SHOWN_RECORDS:
         print(f"  and {len(records) - _SHOWN_RECORDS:,} more; --json lists all")
 
 
-def print_json(outcome: Outcome) -> None:
+def print_outcome_json(outcome: Outcome) -> None:
     done, notes, lost, fit, found = outcome
     result, fields = done.result, ("subject", "applied", "reason", "bytes_before", "bytes_after")
     passes = [
@@ -78,7 +78,7 @@ def print_json(outcome: Outcome) -> None:
         for stage in result.stages
     ]
     verification = done.verification and verdicts.verification_json(done.verification)
-    common.print_json(
+    print_json(
         {
             "output": str(done.path),
             "header": done.header and str(done.header),
@@ -104,22 +104,24 @@ def _need_json(need: Need) -> dict[str, Any]:
 
 
 def _cost_json(cost: "Cost") -> dict[str, Any]:
-    latency = cost.latency
     return {
         "before": cost.before._asdict(),
         "after": cost.after._asdict(),
         "size_verdict": cost.size_verdict,
         "speed_verdict": cost.speed_verdict,
-        "latency": latency
-        and latency._asdict()
-        | {"before": latency.before and latency.before._asdict(), "after": latency.after._asdict()},
+        "latency": cost.latency and _latency_json(cost.latency),
+    }
+
+
+def _latency_json(latency: "Latency") -> dict[str, Any]:
+    return {
+        **latency._asdict(),
+        "before": latency.before and latency.before._asdict(),
+        "after": latency.after._asdict(),
     }
 
 
 def _search_json(found: "Found") -> dict[str, Any]:
-    def finite(share: float) -> float | None:
-        return share if math.isfinite(share) else None
-
     points = [
         {
             "passes": list(map(spec_of, point.passes)),

@@ -3,8 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-from sparsescope.cli import DONE, common
+from sparsescope.cli import DONE
+from sparsescope.cli.arena import arena_json, print_arena
 from sparsescope.cli.layer_changes import SHOWN_LAYERS, changes_json, op_json, print_changes
+from sparsescope.cli.loading import recipe_from, samples_from
+from sparsescope.cli.printing import print_json, print_table
 from sparsescope.formats import read
 from sparsescope.pipeline import run_pipeline
 from sparsescope.profiling import tables
@@ -16,11 +19,11 @@ _SHOWN_OPS = 15
 
 
 def run(arguments: Namespace) -> int:
-    recipe, model = common.recipe_from(arguments), read(arguments.model, arguments.member)
-    samples = common.samples_from(arguments, model)
+    recipe, model = recipe_from(arguments), read(arguments.model, arguments.member)
+    samples = samples_from(arguments, model)
     found = profile(run_pipeline(model, recipe.passes, recipe.target, samples=samples), samples)
     if arguments.json:
-        common.print_json(_as_json(found))
+        print_json(_as_json(found))
     else:
         _print(found)
     return DONE
@@ -28,16 +31,16 @@ def run(arguments: Namespace) -> int:
 
 def _print(found: Profile) -> None:
     print(f"{tables.op_title(found)}, of {counted(len(found.ops), 'op')}")
-    common.print_table(tables.op_rows(found, _SHOWN_OPS))
+    print_table(tables.op_rows(found, _SHOWN_OPS))
     print("The whole model")
-    common.print_table(tables.signature_rows(found))
+    print_table(tables.signature_rows(found))
     for note in tables.timing_notes(found):
         print(f"  {note}")
     print(f"  Weights in RAM on {found.target.title}: {size(found.weight_ram_bytes)}")
     if found.target.has_arena:
-        common.print_arena(found.model, found.arena_bytes)
+        print_arena(found.model, found.arena_bytes)
     print(f"The file, {size(sum(found.file.values()))}")
-    common.print_table(tables.file_rows(found))
+    print_table(tables.file_rows(found))
     if found.changes:
         print_changes(found.changes)
     if found.activity:
@@ -49,7 +52,7 @@ def _print_activity(found: Profile, activity: Activity) -> None:
         print(f"The channels could not be watched: {activity.problem}")
     elif idle := sum(layer.total for layer in activity.layers.values()):
         print(f"{counted(idle, 'channel')} never fired, on {activity.inputs}")
-        common.print_table(tables.idle_rows(found, activity, SHOWN_LAYERS))
+        print_table(tables.idle_rows(found, activity, SHOWN_LAYERS))
     else:
         print(f"Every channel fired, on {activity.inputs}")
 
@@ -64,7 +67,7 @@ def _as_json(found: Profile) -> dict[str, Any]:
         "seconds": found.seconds,
         "macs": found.macs,
         "weight_ram_bytes": found.weight_ram_bytes,
-        **common.arena_json(found.model, found.target, found.arena_bytes),
+        **arena_json(found.model, found.target, found.arena_bytes),
         "signatures": [{**signature._asdict(), "problem": signature.problem or None} for signature in found.signatures],
         "ops": [{**op_json(op), **{name: getattr(op, name) for name in figures}} for op in found.ops.values()],
         "layer_errors": found.changes and changes_json(found.changes),

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from sparsescope.cli import DONE
-from sparsescope.cli.common import recipe_from, samples_from
+from sparsescope.cli.loading import recipe_from, samples_from
 from sparsescope.errors import SparsescopeError
 from sparsescope.formats import read
 from sparsescope.pipeline import run_pipeline

@@ -1,9 +1,8 @@
 """Prints a verification and its accuracy, as text or as JSON."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
-from sparsescope.cli.common import print_table
+from sparsescope.cli.printing import finite, print_table
 
 if TYPE_CHECKING:
     from sparsescope.runtime.accuracy import Accuracy
@@ -22,7 +21,7 @@ def verification_json(verification: "Verification") -> dict[str, Any]:
             "subject": check.subject,
             "verdict": check.verdict.value,
             "detail": check.detail,
-            "error": check.error if check.error is not None and math.isfinite(check.error) else None,
+            "error": finite(check.error),
             "top1_agreement": check.top1_agreement,
             "signature": check.signature or None,
             "top1_signature": check.top1_signature or None,
@@ -34,22 +33,22 @@ def verification_json(verification: "Verification") -> dict[str, Any]:
         "summary": verification.summary,
         "inputs": verification.inputs,
         "checks": checks,
-        "accuracy": verification.accuracy and accuracy_json(verification.accuracy),
+        "accuracy": verification.accuracy and _accuracy_json(verification.accuracy),
     }
 
 
-def accuracy_json(accuracy: "Accuracy") -> dict[str, Any]:
+def _accuracy_json(accuracy: "Accuracy") -> dict[str, Any]:
     estimates = {"before": accuracy.before, "after": accuracy.after, "change": accuracy.change}
     answers = {"before": accuracy.old, "after": accuracy.new}
-    has_matrix = len(accuracy.classes) <= _MOST_CLASSES_IN_MATRIX
+    confusion = None
+    if len(accuracy.classes) <= _MOST_CLASSES_IN_MATRIX:
+        confusion = {name: accuracy.confusion(found).tolist() for name, found in answers.items()}
     return {
         **{name: estimate.value for name, estimate in estimates.items()},
         "intervals": {name: [estimate.low, estimate.high] for name, estimate in estimates.items()},
         "samples": accuracy.labels.size,
         "classes": [accuracy.class_name(number) for number in accuracy.classes],
-        "confusion": {name: accuracy.confusion(found).tolist() for name, found in answers.items()}
-        if has_matrix
-        else None,
+        "confusion": confusion,
         "changed": [sample._asdict() for sample in accuracy.changed],
     }
 

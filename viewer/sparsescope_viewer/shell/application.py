@@ -13,7 +13,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
 from sparsescope.cli import BAD_INPUT, DONE, complain
-from sparsescope.cli.common import recipe_from
+from sparsescope.cli.loading import recipe_from
 from sparsescope.errors import SparsescopeError
 from sparsescope.passes.options import suggest
 from sparsescope_resources import EXAMPLES, ICON
