@@ -1,4 +1,4 @@
-"""See why a pruned .tflite or .circle model is no smaller or faster, and fix it.
+"""Makes .tflite and .circle models smaller and faster, and checks each result in the real runtime.
 
 The names below are imported on first use, so that the window and the child processes start quickly.
 """

@@ -1,4 +1,4 @@
-"""Progress reports and cancellation for long work, without threading a token through every call."""
+"""Progress reports and cancellation for long work, on one thread or several, without a token in every call."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

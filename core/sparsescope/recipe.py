@@ -19,6 +19,7 @@ from sparsescope.passes.registry import pass_named
 from sparsescope.targets import LITERT, LITERT_CPU, Target, target_named
 
 FORMAT_VERSION = 2
+_JSON_TYPES = {int: "a whole number", list: "a list", str: "a string", bool: "true or false", dict: "an object"}
 
 
 class Step(NamedTuple):
@@ -39,16 +40,7 @@ class Recipe:
 
     def to_json(self) -> str:
         """Every option is written, so that a recipe keeps its meaning if a default changes."""
-        steps = [
-            {
-                "name": transform.name,
-                "enabled": enabled,
-                "options": {
-                    o.name: o.to_json(getattr(transform, o.name)) for o in options_of(type(transform)).values()
-                },
-            }
-            for transform, enabled in self.steps
-        ]
+        steps = [_step_json(step) for step in self.steps]
         target = {"target": self.target.name} if self.target else {}
         return json.dumps({"version": FORMAT_VERSION, **target, "passes": steps}, indent=2) + "\n"
 
@@ -129,18 +121,17 @@ def _object(value: Any, where: str, required: dict[str, type], optional: dict[st
         if key not in types:
             raise PassError(f"{where} has an unknown key {key!r}; {suggest(key, types)}")
         if type(item) is not types[key]:
-            kind = {
-                int: "a whole number",
-                list: "a list",
-                str: "a string",
-                bool: "true or false",
-                dict: "an object",
-            }
-            raise PassError(f"{key!r} in {where} must be {kind[types[key]]}")
+            raise PassError(f"{key!r} in {where} must be {_JSON_TYPES[types[key]]}")
     for key in required:
         if key not in value:
             raise PassError(f"{where} lacks the key {key!r}")
     return value
+
+
+def _step_json(step: Step) -> dict[str, Any]:
+    options = options_of(type(step.transform)).values()
+    values = {option.name: option.to_json(getattr(step.transform, option.name)) for option in options}
+    return {"name": step.transform.name, "enabled": step.enabled, "options": values}
 
 
 def _step(entry: Any, where: str) -> Step:

@@ -42,8 +42,8 @@ def sweep(
             models.append(result.stages[len(base.stages)].model)
         source, *runs = bench.run_all([(Subject(model).without_sparse_faults(), Engine.XNNPACK) for model in models])
         for sparsity, file_bytes, run in zip(part, sizes, runs, strict=True):
-            found = difference(bench, source, run)
-            points.append(
-                Point(sparsity, file_bytes, *((found.error, found.top1_agreement) if found else (None, None)))
-            )
+            if found := difference(bench, source, run):
+                points.append(Point(sparsity, file_bytes, found.error, found.top1_agreement))
+            else:
+                points.append(Point(sparsity, file_bytes, None, None))
     return points

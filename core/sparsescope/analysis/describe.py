@@ -195,21 +195,23 @@ def _flex_rows(name: str, data: Array | bytes) -> Rows:
 
 def _flex_value(value: Any, depth: int = 2) -> str:
     """Shallow on purpose: FlexBuffers can nest in circles."""
-    if value.IsMap or value.IsVector or value.IsTypedVector or value.IsFixedTypedVector:
-        items = (
-            value.AsMap.Values
-            if value.IsMap
-            else value.AsVector
-            if value.IsVector
-            else value.AsTypedVector
-            if value.IsTypedVector
-            else value.AsFixedTypedVector
-        )
+    if (items := _flex_items(value)) is not None:
         shown = [_flex_value(items[n], depth - 1) for n in range(min(len(items), _SHOWN_NUMBERS if depth else 0))]
         return f"[{', '.join(shown)}{', …' if len(items) > len(shown) else ''}]"
     if value.IsString or value.IsBlob:
         return _bytes(value.AsStringBytes if value.IsString else value.AsBlob)
     return _value(value.Value)
+
+
+def _flex_items(value: Any) -> Any:
+    """What a map or any kind of vector holds, or None for a single value."""
+    if value.IsMap:
+        return value.AsMap.Values
+    if value.IsVector:
+        return value.AsVector
+    if value.IsTypedVector:
+        return value.AsTypedVector
+    return value.AsFixedTypedVector if value.IsFixedTypedVector else None
 
 
 def _value(value: Any) -> str:
@@ -245,11 +247,8 @@ def _if_set(name: str, value: str) -> Rows:
 
 
 def _trimmed(sections: Sections) -> Sections:
-    return [
-        (
-            title,
-            rows[:_SHOWN_ROWS] + _if_set("…", f"{len(rows) - _SHOWN_ROWS:,} more" if len(rows) > _SHOWN_ROWS else ""),
-        )
-        for title, rows in sections[:_SHOWN_ROWS]
-        if rows
-    ]
+    return [(title, _first_rows(rows)) for title, rows in sections[:_SHOWN_ROWS] if rows]
+
+
+def _first_rows(rows: Rows) -> Rows:
+    return rows if len(rows) <= _SHOWN_ROWS else [*rows[:_SHOWN_ROWS], ("…", f"{len(rows) - _SHOWN_ROWS:,} more")]

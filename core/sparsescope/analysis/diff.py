@@ -45,7 +45,7 @@ def _same_array(a: Array | None, b: Array | None) -> bool:
     if a is b:
         return True
     if a is None or b is None:
-        return not (a if b is None else b).size  # type: ignore[union-attr]
+        return all(array is None or not array.size for array in (a, b))  # an empty vector is as good as none
     return bool(np.array_equal(a, b, equal_nan=a.dtype.kind == "f"))
 
 
@@ -58,12 +58,7 @@ def _same_quantization(a: Tensor, b: Tensor) -> bool:
 def _same_tensor(a: Tensor, b: Tensor) -> bool:
     if a is b:
         return True
-    if (a.dtype, a.dynamic_shape, a.is_variable, a.layout) != (
-        b.dtype,
-        b.dynamic_shape,
-        b.is_variable,
-        b.layout,
-    ):
+    if (a.dtype, a.dynamic_shape, a.is_variable, a.layout) != (b.dtype, b.dynamic_shape, b.is_variable, b.layout):
         return False
     pairs = [(a.buffer.data if a.buffer else None, b.buffer.data if b.buffer else None)]
     if a.sparsity and b.sparsity:

@@ -1,9 +1,9 @@
 """Saves decoded weights as NumPy files."""
 
-import fnmatch
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -32,16 +32,17 @@ def find_weights(model: Model, name: str) -> dict[Weight, str]:
     layers: dict[str, Weight] = {}
     for weight in weights:
         layers.setdefault(names.weight(weight), weight)
-    return (
-        {w: w.tensor.label for t, w in raw if name in t.aliases(w.subgraph)}
-        or ({layers[name]: name} if name in layers else {})
-        or {w: w.tensor.label for t, w in raw if fnmatch.fnmatchcase(t.name, name)}
-        or {
-            w: layer
-            for layer, w in layers.items()
-            if any(fnmatch.fnmatchcase(s, name) for s in names.selectors(w.tensor))
-        }
-    )
+    if found := {weight: weight.tensor.label for tensor, weight in raw if name in tensor.aliases(weight.subgraph)}:
+        return found
+    if name in layers:
+        return {layers[name]: name}
+    if found := {weight: weight.tensor.label for tensor, weight in raw if fnmatchcase(tensor.name, name)}:
+        return found
+    return {
+        weight: layer
+        for layer, weight in layers.items()
+        if any(fnmatchcase(selector, name) for selector in names.selectors(weight.tensor))
+    }
 
 
 def extract(model: Model, path: PathLike, names: Sequence[str] = (), *, real: bool = False) -> list[str]:
@@ -100,8 +101,8 @@ def _keys(titles: Mapping[Weight, str]) -> list[str]:
     """Names as they are, but unique, and harmless as paths if someone unzips the file."""
     keys: dict[str, None] = {}
     for weight, title in titles.items():
-        key = re.sub(r"^/|\\|(?<![^/])\.\.(?![^/])", "_", title[:_LONGEST_KEY])
-        key = re.sub(r"^(\w):(?=/)", r"\1_", key)
+        key = re.sub(r"^/|\\|(?<![^/])\.\.(?![^/])", "_", title[:_LONGEST_KEY])  # a root, a backslash or ..
+        key = re.sub(r"^(\w):(?=/)", r"\1_", key)  # a drive
         while key in keys:
             key = f"{key}#{weight.subgraph}:{weight.tensor.index}"
         keys[key] = None

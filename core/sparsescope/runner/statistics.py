@@ -1,4 +1,4 @@
-"""The range, mean and zeros of each channel of a tensor, over data."""
+"""The range and the zeros of each channel of a tensor, over data."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,30 +14,18 @@ from sparsescope.runner.engines import Array, Engine
 
 
 class ChannelStatistics(NamedTuple):
-    """Of real values, with an entry per channel. Each channel had `values` values in `samples` samples."""
+    """Of real values, with an entry per channel. `nonzero` counts values over all `samples`."""
 
     samples: int
-    values: int
     min: Array
     max: Array
-    sum: Array
     nonzero: Array
-
-    @property
-    def mean(self) -> Array:
-        return self.sum / self.values
-
-    @property
-    def nonzero_share(self) -> Array:
-        return self.nonzero / self.values
 
     def merged(self, other: "ChannelStatistics") -> "ChannelStatistics":
         return ChannelStatistics(
             self.samples + other.samples,
-            self.values + other.values,
             np.minimum(self.min, other.min),
             np.maximum(self.max, other.max),
-            self.sum + other.sum,
             self.nonzero + other.nonzero,
         )
 
@@ -72,6 +60,5 @@ class _Channels:
         self.is_even &= len(widths) <= 1
         if arrays and self.is_even:
             rows = to_real(np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays]), self._tensor)
-            sums, nonzero = rows.sum(0, np.float64), np.count_nonzero(rows, 0)
-            found = ChannelStatistics(len(samples), len(rows), rows.min(0), rows.max(0), sums, nonzero)
+            found = ChannelStatistics(len(samples), rows.min(0), rows.max(0), np.count_nonzero(rows, 0))
             self.found = self.found.merged(found) if self.found else found

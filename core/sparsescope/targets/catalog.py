@@ -7,7 +7,7 @@ from sparsescope.model import DType
 from sparsescope.model.graph import FileFormat
 from sparsescope.model.ops import FULLY_CONNECTED, SHUFFLED_4X16, SHUFFLED_16X1
 from sparsescope.sparse.layout import UNBLOCKED, Block
-from sparsescope.targets.micro_kernels import MICRO_KERNELS
+from sparsescope.targets.micro_kernels import DETECTION, MICRO_KERNELS
 from sparsescope.targets.rules import ANY, Harm, SparseKernel, Target
 
 _ONERT_OPS = """
@@ -35,13 +35,12 @@ _SMALL_RUNTIME_HARMS = _DEQUANTIZE_HARMS | {
 }
 _NEWER_TYPES = frozenset({DType.INT2, DType.UINT4, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
-_DETECTION = "TFLite_Detection_PostProcess"
 
 LITERT_CPU = Target(
     "litert-cpu",
     "LiteRT on CPUs",
     "tflite",
-    custom_ops=frozenset({_DETECTION}),
+    custom_ops=frozenset({DETECTION}),
     has_xnnpack=True,
     has_strict_loader=True,
     has_densify=True,

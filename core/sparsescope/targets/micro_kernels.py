@@ -27,6 +27,7 @@ from sparsescope.targets.kernel_limits import (
 from sparsescope.targets.kernels import RESULT, Kernel, KernelTable, each
 from sparsescope.targets.rules import ANY, Harm
 
+DETECTION = "TFLite_Detection_PostProcess"
 _FLOAT = "float32"
 _TO_8 = "float32 int8"
 _TO_16 = "float32 int8 int16"
@@ -248,7 +249,7 @@ _OTHERS = {
     "ASSIGN_VARIABLE CALL_ONCE IF READ_VARIABLE VAR_HANDLE WHILE": Kernel([ANY]),
 }
 _CUSTOM = {
-    "TFLite_Detection_PostProcess": Kernel(["float32 float32 float32"]),
+    DETECTION: Kernel(["float32 float32 float32"]),
     """
     CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog
     SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer SignalIrfft SignalOverlapAdd

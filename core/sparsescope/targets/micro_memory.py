@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from sparsescope.model import DType, Model, Op, Tensor
 from sparsescope.model.packed import DECODE
 from sparsescope.model.shapes import infer
-from sparsescope.targets.micro_kernels import MICRO_KERNELS
+from sparsescope.targets.micro_kernels import DETECTION, MICRO_KERNELS
 
 _ALIGNMENT = 16
-_DETECTION = "TFLite_Detection_PostProcess"
 _CONVOLUTIONS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "TRANSPOSE_CONV": 0}  # with the axis of their channels
 _REDUCERS = "MEAN SUM REDUCE_ALL REDUCE_MAX REDUCE_MIN"
 _SOFTMAX_TABLE_BYTES = 1026
@@ -48,7 +47,7 @@ _KERNEL_BYTES = _by_kind(
         64: "ADD BATCH_MATMUL PAD PADV2 SUB",
         80: "CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED SOFTMAX",
         96: "STRIDED_SLICE TRANSPOSE_CONV",
-        112: f"SQUARED_DIFFERENCE {_DETECTION}",
+        112: f"SQUARED_DIFFERENCE {DETECTION}",
         256: "ELU",
         688: "UNIDIRECTIONAL_SEQUENCE_LSTM",
     }
@@ -60,7 +59,7 @@ def aligned(size: int) -> int:
 
 
 def is_known(op: Op) -> bool:
-    return op.kind in MICRO_KERNELS.builtin or op.label in (DECODE, _DETECTION, "CIRCULAR_BUFFER")
+    return op.kind in MICRO_KERNELS.builtin or op.label in (DECODE, DETECTION, "CIRCULAR_BUFFER")
 
 
 def is_resized(model: Model, tensor: Tensor) -> bool:
@@ -120,7 +119,7 @@ def scratch_buffers(model: Model, op: Op) -> list[int]:
         return [products] if data.dtype.is_float else [products, 4 * result.elements]
     if op.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM" and (cell := model.operand(op, 19)):
         return [tensor_bytes(model, cell)] * 4
-    if op.label == _DETECTION:
+    if op.label == DETECTION:
         return _detection_scratch(_extent(data, 1), _extent(second, 2), _extent(result, 1))
     return []
 

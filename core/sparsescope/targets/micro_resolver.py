@@ -1,7 +1,7 @@
 """The methods of TFLite Micro's MicroMutableOpResolver."""
 
 from sparsescope.model import Op
-from sparsescope.targets.micro_kernels import MICRO_KERNELS
+from sparsescope.targets.micro_kernels import DETECTION, MICRO_KERNELS
 
 # Every other method is its op's name in camel case.
 _IRREGULAR = {
@@ -10,7 +10,7 @@ _IRREGULAR = {
     "CUMSUM": "CumSum",
     "PADV2": "PadV2",
     "TFLM_DECODE": "Decode",
-    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+    DETECTION: "DetectionPostprocess",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
 }
 

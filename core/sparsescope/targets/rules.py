@@ -107,14 +107,19 @@ class Target:
     channel_multiple: int = 8
     has_densify: bool = False
     kernels: tuple[SparseKernel, ...] = ()
+    # The input rows that its sparse kernels compute, or None for all.
     sparse_rows: int | None = None
+    # Of a sparse tensor's segments and indices.
     widest_index_bytes: int = 4
+    # The orders of shuffled weights that it reads.
     shuffles: frozenset[str] = frozenset()
+    # Whether it reads buffers that lie after the FlatBuffer, as those of a file over 2 GB must.
     has_offset_buffers: bool = True
     # Whether kernels read stored weights where the file lies, so that they take no RAM.
     keeps_weights_in_flash: bool = False
     # Whether all of its RAM is the one arena of TFLite Micro.
     has_arena: bool = False
+    # Whether it minds the habits that `unreadable_habits` lists.
     needs_tidy_file: bool = False
     has_grouped_convolution: bool = True
     has_transpose_conv_bias: bool = True

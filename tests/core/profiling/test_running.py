@@ -179,9 +179,9 @@ def test_statistics_are_those_of_all_the_data():
     found = channel_statistics(model, Samples({"x": x}).feed(model, subgraph_entry(model)), {y.id: -1})[y.id]
     expected = np.maximum(x @ weights.T, 0)
     assert found.samples == 700
-    for ours, reduce in ((found.min, np.min), (found.max, np.max), (found.mean, np.mean)):
+    for ours, reduce in ((found.min, np.min), (found.max, np.max)):
         np.testing.assert_allclose(ours, reduce(expected, 0), atol=1e-5)
-    np.testing.assert_allclose(found.nonzero_share, (expected != 0).mean(0))
+    np.testing.assert_array_equal(found.nonzero, np.count_nonzero(expected, 0))
 
 
 @pytest.mark.parametrize("kind", ["float", "int8"])

@@ -27,10 +27,6 @@ class Module:
         for child in self.children:
             yield from child.walk()
 
-    def all_ops(self) -> Iterator[Op]:
-        for module in self.walk():
-            yield from module.ops
-
 
 @dataclass(slots=True)
 class _Branch:
