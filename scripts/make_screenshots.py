@@ -66,7 +66,7 @@ class Studio:
             document.display.set_view(View.DIFF)
 
         def findings() -> None:
-            space.left.setCurrentWidget(space.findings)
+            space.bring_forward(space.findings)
 
         def cost() -> None:
             space.bring_forward(space.check)

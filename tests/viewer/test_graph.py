@@ -261,7 +261,7 @@ def test_one_selection_for_graph_table_and_heatmap(user):
 def test_arrow_keys_walk_the_graph_and_tracing_dims_the_rest(user):
     user.open(nets.branching())
     user.click_node("Tanh")
-    assert user.space.right.currentWidget() is user.space.properties
+    assert user.space.properties.isVisible()
     user.press("Ctrl+T")
     look = user.graph.canvas.look
     assert look.traced.tolist() == [number != user.node(FC, 0) for number in range(len(look.traced))]

@@ -49,10 +49,12 @@ def test_a_chart_is_saved(user):
     assert "The file, " in path.read_text()
 
 
-def test_the_first_paint_does_without_matplotlib(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "sparsescope_viewer", saved(nets.mlp(), tmp_path / "m.tflite")]
+def test_the_first_paint_does_without_charts_and_other_panels(tmp_path):
+    command = [sys.executable, "-v", "-m", "sparsescope_viewer", saved(nets.mlp(), tmp_path / "m.tflite")]
     done = subprocess.run([*command, "--first-paint", "--screenshot", tmp_path / "out.png"], capture_output=True)
-    assert (done.returncode, b"PySide6" in done.stderr, b"matplotlib" in done.stderr) == (0, True, False)
+    assert (done.returncode, b"import 'PySide6'" in done.stderr) == (0, True)
+    late = (b"matplotlib", b"sparsescope.findings", b"sparsescope.export", b"sparsescope_viewer.widgets.table")
+    assert not [name for name in late if b"import '" + name in done.stderr]
 
 
 def test_a_pass_gets_no_credit_for_what_any_rewrite_saves(user):

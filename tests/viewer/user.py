@@ -115,10 +115,11 @@ class User:
         self.settle()
 
     def tab(self, panel):
-        tabs = next(tabs for tabs in (self.space.centre, *self.space.docks) if tabs.indexOf(panel) >= 0)
+        tabs = next(tabs for tabs in (self.space.centre, *self.space.docks) if tabs.isAncestorOf(panel))
+        number = max(tabs.indexOf(panel), tabs.indexOf(panel.parent()))
         if not tabs.isVisible():
             self.click(self.window.opener)
-        self.click(tabs.tabBar(), tabs.tabBar().tabRect(tabs.indexOf(panel)).center())
+        self.click(tabs.tabBar(), tabs.tabBar().tabRect(number).center())
         return panel
 
     def cell(self, table, row, column=0):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sparsescope.analysis.heatmap import sheet_of
 from sparsescope.analysis.names import names_of
 from sparsescope.analysis.statistics import Statistics, statistics
-from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import column
 from sparsescope_viewer.widgets.chart import ChartView
 from sparsescope_viewer.widgets.lazy import LazyPanel
@@ -23,7 +23,8 @@ def _histogram(found: Statistics) -> "Chart":
 
 
 class StatisticsPanel(LazyPanel):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
+        document = session.document
         super().__init__(
             document.display.scene_changed, document.display.view_changed, document.display.selection_changed
         )

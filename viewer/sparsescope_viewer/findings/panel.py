@@ -11,9 +11,9 @@ from sparsescope.recipe import Recipe, Step
 from sparsescope.targets import Target
 from sparsescope.text import counted, shorten
 from sparsescope_viewer.findings.grouping import Group, grouped
-from sparsescope_viewer.state.assessment import Assessment
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, Line, button, clear, column, holding, label, row
 from sparsescope_viewer.widgets.lazy import LazyPanel
@@ -122,7 +122,8 @@ class GroupCard(FindingCard):
 
 
 class FindingsPanel(LazyPanel):
-    def __init__(self, document: Document, assessment: Assessment) -> None:
+    def __init__(self, session: Session) -> None:
+        document, assessment = session.document, session.assessment
         super().__init__(assessment.findings_changed)
         self._document, self._assessment = document, assessment
         self.cards: list[FindingCard] = []

@@ -3,27 +3,21 @@
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QMenu, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QMenu, QSizePolicy, QWidget
 
 from sparsescope.model import Model
 from sparsescope.model.kinds import called_subgraphs
 from sparsescope.text import printable, shorten
-from sparsescope_viewer.widgets.basics import STRETCH, button, clear, label, mnemonic_free, row
+from sparsescope_viewer.widgets.basics import STRETCH, button, clear, label, menu_button, mnemonic_free, row
 
 _MOST_LISTED = 500
 
 
 def _title(model: Model, subgraph: int) -> str:
-    keys = [
-        printable(signature.key) for signature in model.signatures if signature.subgraph == subgraph and signature.key
-    ]
-    return (
-        keys[0]
-        if keys
-        else model.subgraph_label(subgraph)
-        if subgraph < len(model.subgraphs)
-        else f"subgraph {subgraph}"
-    )
+    for signature in model.signatures:
+        if signature.subgraph == subgraph and signature.key:
+            return printable(signature.key)
+    return model.subgraph_label(subgraph) if subgraph < len(model.subgraphs) else f"subgraph {subgraph}"
 
 
 def _destinations(model: Model) -> list[tuple[str, int]]:
@@ -44,13 +38,10 @@ class Breadcrumbs(QWidget):
         super().__init__()
         self._model: Model | None = None
         self._crumbs = row()
-        self.all = button(
-            "Subgraphs", "Every signature and subgraph. Double-click a WHILE, IF or composite op to enter it"
-        )
-        self.all.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.menu = QMenu(self.all)
+        self.menu = QMenu(self)
         self.menu.aboutToShow.connect(self._list_all)
-        self.all.setMenu(self.menu)
+        hint = "Every signature and subgraph. Double-click a WHILE, IF or composite op to enter it"
+        self.all = menu_button("Subgraphs", hint, self.menu)
         self.setLayout(row(self.all, self._crumbs, STRETCH))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 

@@ -38,7 +38,7 @@ class ColourBar(QWidget):
             painter.drawText(line, Qt.AlignmentFlag.AlignRight, high)
 
 
-class Key(QWidget):
+class ColourKey(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.swatches, self.bar, self.excuse = Legend(), ColourBar(), Line("faint")

@@ -11,7 +11,7 @@ from sparsescope_viewer.graph.outline import Outline
 from sparsescope_viewer.state.scene import Scene, Selection
 
 
-class Request(NamedTuple):
+class LayoutRequest(NamedTuple):
     scene: Scene
     subgraph: int
     is_folded: bool
@@ -36,7 +36,7 @@ def key_of(outline: Outline, selection: Selection) -> int | None:
     return next((key for key in keys if key in outline.items), None)
 
 
-def lay_out(request: Request, earlier: Diagram | None) -> Geometry:
+def lay_out(request: LayoutRequest, earlier: Diagram | None) -> Geometry:
     """What `earlier` has worked out is used again, if it is of the same subgraph."""
     known = earlier and earlier.outline
     if (

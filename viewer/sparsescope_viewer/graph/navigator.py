@@ -11,7 +11,7 @@ from sparsescope_viewer.graph.canvas import READABLE_ZOOM, GraphCanvas
 from sparsescope_viewer.graph.diagram import Key
 from sparsescope_viewer.graph.geometry import Geometry
 from sparsescope_viewer.graph.groups import Group, GroupKey, items_of
-from sparsescope_viewer.graph.layouts import Request, key_of, lay_out
+from sparsescope_viewer.graph.layouts import LayoutRequest, key_of, lay_out
 from sparsescope_viewer.graph.outline import AFTER, Item
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection
@@ -205,7 +205,7 @@ class Navigator(QObject):
             return
         view = self._laid_out_for = QSizeF(self._canvas.size())
         self._pending = aim, revealed or Selection()
-        request = Request(
+        request = LayoutRequest(
             scene, self.trail[-1], self.is_folded, self.is_vertical, view, self._opened, self._pending[1], least_zoom
         )
         work = partial(lay_out, request, self.graph and self.graph.diagram)

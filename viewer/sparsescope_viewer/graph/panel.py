@@ -16,17 +16,15 @@ from sparsescope_viewer.graph.canvas import GraphCanvas
 from sparsescope_viewer.graph.colouring import BY_TITLE, FAMILY, SAVING, Colouring
 from sparsescope_viewer.graph.diagram import Diagram
 from sparsescope_viewer.graph.geometry import Geometry
-from sparsescope_viewer.graph.key import Key
+from sparsescope_viewer.graph.key import ColourKey
 from sparsescope_viewer.graph.look import Look
 from sparsescope_viewer.graph.navigator import Navigator
 from sparsescope_viewer.graph.outline import AFTER, BEFORE, BOTH
 from sparsescope_viewer.graph.painter import GraphPainter
 from sparsescope_viewer.graph.search import Search
-from sparsescope_viewer.state.assessment import Assessment
-from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.state.figures import Figures
 from sparsescope_viewer.state.metrics import DEAD, ERROR, OWN_ERROR, SENSITIVITY, Metric
 from sparsescope_viewer.state.scene import View
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, combo, label, row, tip
 from sparsescope_viewer.widgets.pictures import save_picture
@@ -40,9 +38,10 @@ _NEEDS = {
 
 
 class GraphPanel(QWidget):
-    def __init__(self, document: Document, assessment: Assessment, figures: Figures) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._document, self._assessment, self._figures = document, assessment, figures
+        document = self._document = session.document
+        self._assessment, self._figures = session.assessment, session.figures
         self.is_tracing = False
         self.camera = Camera(self)
         self.canvas, self.before_canvas = GraphCanvas(self.camera), GraphCanvas(self.camera)
@@ -51,7 +50,7 @@ class GraphPanel(QWidget):
         self.navigator = Navigator(document, self.canvas)
         self._search = Search(document, self.navigator, self.canvas)
         self.finder, self.step_to_match = self._search.box, self._search.step
-        self.breadcrumbs, self.key = Breadcrumbs(), Key()
+        self.breadcrumbs, self.key = Breadcrumbs(), ColourKey()
         self.colour_by = combo([FAMILY, *BY_TITLE], "What the colour of a node shows")
         self.colour_by.setMaxVisibleItems(self.colour_by.count())
         for number, metric in enumerate(BY_TITLE.values(), 1):

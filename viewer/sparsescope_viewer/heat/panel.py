@@ -1,17 +1,17 @@
 """Keeps the heatmap and its block configs in step with the document."""
 
-from PySide6.QtCore import Qt, Signal
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QWidget
 
 from sparsescope.analysis.axis_names import axis_names
-from sparsescope.analysis.configs import Config
 from sparsescope.analysis.heatmap import Mode, sheet_of
 from sparsescope.analysis.names import names_of
 from sparsescope.analysis.zeros import STANDARD_BLOCKS
 from sparsescope.errors import SparsescopeError
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight, weights_of
-from sparsescope.passes import SparseEncode
 from sparsescope.passes.base import selector
 from sparsescope.recipe import Recipe, Step
 from sparsescope.sparse.layout import Block
@@ -23,11 +23,12 @@ from sparsescope_viewer.heat.marks import Heads, Marks, heads_of, marks_for
 from sparsescope_viewer.heat.rulers import IDLE
 from sparsescope_viewer.heat.subjects import Subject, facts, idle_facts, pattern_facts
 from sparsescope_viewer.heat.thumbnails import ConfigStrip, Thumbnail, make_thumbnails
-from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.state.figures import Figures
-from sparsescope_viewer.state.scene import View
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, combo, label, row, tip
 from sparsescope_viewer.widgets.legend import Legend
+
+if TYPE_CHECKING:
+    from sparsescope.analysis.configs import Config
 
 _MODES = {
     Mode.ZEROS.value: "Where the weights are not zero. A zero is a value equal to the zero point",
@@ -38,11 +39,9 @@ _MODES = {
 
 
 class HeatPanel(QWidget):
-    refused = Signal(str)
-
-    def __init__(self, document: Document, figures: Figures) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._document, self._figures = document, figures
+        document, figures = self._document, self._figures = session.document, session.figures
         self.mode = Mode.ZEROS
         self._shown: Subject | None = None
         self._asked: tuple[object, ...] = ()
@@ -80,7 +79,7 @@ class HeatPanel(QWidget):
         self.stored_order.toggled.connect(self._refresh)
         self.axes.changed.connect(self._refresh)
         figures.changed.connect(self._mark)
-        document.drawn.connect(self._find_heads)
+        document.drawn.connect(self._study)
         self.block.activated.connect(self._show_blocks)
         document.display.block_changed.connect(self._show_blocks)
         for signal in (
@@ -106,7 +105,7 @@ class HeatPanel(QWidget):
         try:
             self._document.display.set_block(Block.parse(text))
         except SparsescopeError as error:
-            self.refused.emit(str(error))
+            self._document.failed.emit(error)
         self.block.setCurrentText(str(self._document.display.block))
 
     def _refresh(self) -> None:
@@ -161,16 +160,20 @@ class HeatPanel(QWidget):
         self.strip.show_thumbnails([], self._document.display.block)
 
     def _show(self, subject: Subject, figures: list[Figure], overviews: list[Patch]) -> None:
-        document, scene, weight = self._document, self._document.display.scene, subject.weight
         keeps_view = (
             self._is_same_tensor(subject) and self._shown is not None and self._shown.slicing == subject.slicing
         )
         self._shown = subject
         self.canvas.show_figures(figures, overviews, keeps_view=keeps_view)
-        if scene is None or weight is None:
+        self._mark()
+        self._study()
+
+    def _study(self) -> None:
+        """Finds the pattern, the block configs and the heads. They walk the graph, so they wait for the first paint."""
+        document, subject = self._document, self._shown
+        if document.is_fresh or subject is None or (weight := subject.weight) is None:
             return
         model, target = self._model_of(weight), document.target
-        self._mark()
         self._find_heads()
 
         def work() -> tuple[str, list[Thumbnail]]:
@@ -189,11 +192,10 @@ class HeatPanel(QWidget):
         return scene.after.model if is_after else scene.before.model
 
     def _find_heads(self) -> None:
-        """They take a walk through the graph, so they wait for the first paint."""
         weights = {figure.weight for figure in self.canvas.figures if figure.weight}
         self._heads = {weight: heads for weight, heads in self._heads.items() if weight in weights}
         wanted = {weight: self._model_of(weight) for weight in weights - self._heads.keys()}
-        if not wanted or self._document.is_fresh:
+        if not wanted:
             return
 
         def done(found: dict[Weight, Heads]) -> None:
@@ -221,8 +223,10 @@ class HeatPanel(QWidget):
         idle = activity.layers.get(reader) if activity and reader is not None else None
         return marks_for(figure.sheet, weight, self._heads.get(weight, {}), idle)
 
-    def _encode_as(self, config: Config, target: Target | None = None) -> None:
+    def _encode_as(self, config: "Config", target: Target | None = None) -> None:
         """`target` is one to switch to, on which the config has no obstacle."""
+        from sparsescope.passes import SparseEncode
+
         obstacle = "" if target else config.obstacle
         document, block = self._document, config.stats.block
         weight = self._shown.weight if self._shown else None
@@ -230,7 +234,7 @@ class HeatPanel(QWidget):
         document.display.set_block(block)
         self._show_blocks()
         if obstacle or weight is None or side is None or document.other:
-            self.refused.emit(f"not encoded as {block}: {obstacle or 'close the comparison first'}")
+            document.refuse(f"not encoded as {block}: {obstacle or 'close the comparison first'}")
             return
         sharers = weights_of(side.model).sharers.get(weight.tensor.buffer, [weight])
         only = tuple(selector(side.model, sharer.tensor) for sharer in sharers)
@@ -242,5 +246,4 @@ class HeatPanel(QWidget):
         encode = SparseEncode(block=block, only=only, hybrid=config.is_lossy)
         recipe = Recipe((*steps, Step(encode)), target or document.pipeline.recipe.target)
         document.pipeline.edit(recipe, f"Encode as {block}", len(steps))
-        if document.display.view is View.BEFORE:
-            document.display.set_view(View.AFTER)
+        document.display.show_result()

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from sparsescope.analysis.heatmap import Mode, Sheet, Slicing, scaled_to_change, sheet_of
 from sparsescope.analysis.table import stored_text
 from sparsescope.analysis.zeros import count_zeros
-from sparsescope.findings.units import pattern_in
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.sparse.layout import Block
@@ -70,6 +69,8 @@ def facts(weight: Weight) -> str:
 
 
 def pattern_facts(model: Model, weight: Weight) -> str:
+    from sparsescope.findings.units import pattern_in
+
     pattern = pattern_in(model, weight)
     if pattern.kind == "empty":
         return pattern.label

@@ -1,13 +1,12 @@
 """The block configs that are of use for one tensor, side by side."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy, QWidget
 
-from sparsescope.analysis.configs import Config, block_configs
 from sparsescope.analysis.heatmap import Mode, Sheet, render
 from sparsescope.analysis.zeros import PRUNED_FROM, STANDARD_BLOCKS
 from sparsescope.model import Model
@@ -19,17 +18,22 @@ from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import STRETCH, Line, button, column, row, tip
 from sparsescope_viewer.widgets.pictures import to_image
 
+if TYPE_CHECKING:
+    from sparsescope.analysis.configs import Config
+
 _SIDE = 32
 _LINE, _PICTURE = 13, 22
 
 
 class Thumbnail(NamedTuple):
-    config: Config
+    config: "Config"
     image: QImage
 
 
 def make_thumbnails(model: Model, weight: Weight, sheet: Sheet, target: Target, extra: Block) -> list[Thumbnail]:
     """Each shows one corner of the tensor cell by cell, since pooling would hide what tells configs apart."""
+    from sparsescope.analysis.configs import block_configs
+
     rows, columns = sheet.shape
     corner = sheet.numbers.part((slice(8 * _SIDE), slice(8 * _SIDE))).nonzero()
     top, left = (int(index[0]) // 16 * 16 if index.size else 0 for index in corner.nonzero())
@@ -43,7 +47,7 @@ def make_thumbnails(model: Model, weight: Weight, sheet: Sheet, target: Target, 
     return thumbnails
 
 
-def _caption(configs: list[Config]) -> str:
+def _caption(configs: "list[Config]") -> str:
     usable = [config for config in configs if not config.obstacle]
     if not configs:
         return ""

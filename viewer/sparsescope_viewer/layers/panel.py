@@ -1,10 +1,10 @@
 """Every module, op and constant, as a tree or as a list."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QLineEdit, QMenu, QToolButton
+from PySide6.QtWidgets import QLineEdit, QMenu
 
 from sparsescope.analysis.zeros import STANDARD_BLOCKS, BlockStats, block_stats, for_each
 from sparsescope.profiling.layer_tree import Node
@@ -12,7 +12,7 @@ from sparsescope_viewer.layers.columns import BLOCKS, DEFAULT, HELP, Sources, co
 from sparsescope_viewer.layers.menu import layer_menu
 from sparsescope_viewer.state.scene import Selection
 from sparsescope_viewer.state.session import Session
-from sparsescope_viewer.widgets.basics import Line, button, column, row, tip
+from sparsescope_viewer.widgets.basics import Line, button, column, menu_button, row, tip
 from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.table import Column
 from sparsescope_viewer.widgets.tree import Tree
@@ -32,9 +32,7 @@ class LayersPanel(LazyPanel):
         self._clicked: tuple[int | str, Selection] | None = None
         self._is_new = True
         self.table: Tree[Node] = Tree("Layers", lambda node: node.key, self._children)
-        self.columns = button("Columns  ", "Choose the columns")
-        self.columns.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.columns.setMenu(menu := QMenu(self, toolTipsVisible=True))
+        self.columns = menu_button("Columns", "Choose the columns", menu := QMenu(self, toolTipsVisible=True))
         self._switches = {title: menu.addAction(title) for title in HELP}
         for title, switch in self._switches.items():
             switch.setCheckable(True)
@@ -59,8 +57,9 @@ class LayersPanel(LazyPanel):
         """Of the chosen columns."""
         return [title for title, switch in self._switches.items() if switch.isChecked()]
 
-    def choose_columns(self, titles: Iterable[str]) -> None:
-        wanted = set(titles)
+    def choose_columns(self, titles: Sequence[str]) -> None:
+        """None at all stands for the usual ones."""
+        wanted = set(titles or DEFAULT)
         for title, switch in self._switches.items():
             switch.setChecked(title in wanted)
         self.refresh()

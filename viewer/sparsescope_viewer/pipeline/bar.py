@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QToolButton, QWidget
 
 from sparsescope.passes import spec_of
 from sparsescope.text import printable, shorten
+from sparsescope_viewer.pipeline.adding import add_pass_button
 from sparsescope_viewer.pipeline.outcome import OutcomeLine
-from sparsescope_viewer.pipeline.steps import passes_menu
 from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import button, clear, label, row
 
@@ -21,9 +21,7 @@ class PipelineBar(QWidget):
         self.steps: list[QToolButton] = []
         self._steps = row()
         self._steps.setSpacing(0)
-        self.add = button("+ Add pass", "Add a pass to the pipeline (Ctrl+P)")
-        self.add.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.add.setMenu(passes_menu(session.document, self))
+        self.add = add_pass_button(session.document, self)
         self.outcome = OutcomeLine(session)
         box = row(self._steps, self.add, self.outcome)
         box.setStretch(2, 1)
@@ -40,7 +38,7 @@ class PipelineBar(QWidget):
             self._add_step(transform.name, shorten(printable(spec_of(transform)), 300), number, is_off=not enabled)
         if rest := steps[shown:]:
             self._add_step(f"{len(rest)} more", ", ".join(step.transform.name for step in rest), len(steps) - 1)
-        self.add.setText("+  " if steps else "+ Add pass  ")
+        self.add.setText("+" if steps else "+ Add pass")
 
     def _add_step(self, text: str, tooltip: str, number: int, *, is_off: bool = False) -> None:
         step = button(text, tooltip, partial(self._open, number))

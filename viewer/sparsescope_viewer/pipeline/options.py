@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QScrollArea, QSlider, QWidget
 
 from sparsescope.analysis.zeros import STANDARD_BLOCKS
@@ -12,19 +12,17 @@ from sparsescope.errors import PassError
 from sparsescope.passes import Pass
 from sparsescope.passes.options import Option, options_of
 from sparsescope.passes.registry import join_values, split_values
-from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, combo, holding, label, row, tip
 
 _NONE = "none"
 
 
 class OptionsForm(QScrollArea):
-    refused = Signal(str)
-
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
-        self._document = document
+        document = self._document = session.document
         self._pass_type: type[Pass] | None = None
         self.editors: dict[str, QWidget] = {}
         self._showers: dict[str, Callable[[Any], object]] = {}
@@ -35,6 +33,7 @@ class OptionsForm(QScrollArea):
         self._build(None)
         document.pipeline.changed.connect(self._refresh)
         document.pipeline.step_changed.connect(self._refresh)
+        self._refresh()
 
     def commit(self) -> None:
         """Takes what is typed in a field but not yet entered."""
@@ -168,5 +167,5 @@ class OptionsForm(QScrollArea):
         try:
             self._document.pipeline.change_pass(step, replace(transform, **{name: value()}), merge_key)
         except PassError as error:
-            self.refused.emit(str(error))
+            self._document.failed.emit(error)
         self._refresh()

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit
 
 from sparsescope.passes import Record
 from sparsescope.passes.base import LEFT_OUT, selector
 from sparsescope.pipeline import Stage
-from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import column, combo, label, row
 from sparsescope_viewer.widgets.lazy import LazyPanel
 from sparsescope_viewer.widgets.table import Column, Table
@@ -31,9 +30,8 @@ def _is_ticked(entry: Listed) -> bool | None:
 
 
 class RecordsPanel(LazyPanel):
-    refused = Signal(str)
-
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
+        document = session.document
         self.filter = QLineEdit(placeholderText="Filter by name, pass or reason", clearButtonEnabled=True)
         self.outcomes = combo(["All", "Applied", "Skipped"], "Which records to list")
         super().__init__(document.preview_changed, self.filter.textChanged, self.outcomes.currentIndexChanged)
@@ -123,6 +121,6 @@ class RecordsPanel(LazyPanel):
         elif transform.only and name not in transform.only:
             changed = replace(transform, only=(*transform.only, name))
         else:
-            self.refused.emit(f"{entry.layer} is left out by a wider name under Skip these layers; change that")
+            self._document.refuse(f"{entry.layer} is left out by a wider name under Skip these layers; change that")
             return
         self._document.pipeline.change_pass(entry.step, changed)

@@ -4,20 +4,14 @@ from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QDropEvent, QKeyEvent
-from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QMenu, QToolButton, QWidget
+from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QWidget
 
-from sparsescope.passes import PASSES, spec_of
+from sparsescope.passes import spec_of
 from sparsescope.text import printable, shorten
+from sparsescope_viewer.pipeline.adding import add_pass_button
 from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import STRETCH, button, column, row, tip
-
-
-def passes_menu(document: Document, parent: QWidget) -> QMenu:
-    menu = QMenu("&Add pass", parent, toolTipsVisible=True)
-    for name, pass_type in PASSES.items():
-        menu.addAction(name, partial(document.pipeline.add_pass, pass_type())).setToolTip(tip(pass_type.summary))
-    menu.triggered.connect(document.requests.show_pipeline)
-    return menu
 
 
 class StepList(QListWidget):
@@ -32,6 +26,7 @@ class StepList(QListWidget):
         self.itemChanged.connect(self._switch)
         document.pipeline.changed.connect(self._refresh)
         document.pipeline.step_changed.connect(self._refresh)
+        self._refresh()
 
     def _refresh(self) -> None:
         """Items are reused, since one of them may be in the middle of a click."""
@@ -79,19 +74,18 @@ class StepList(QListWidget):
 
 
 class StepsPanel(QWidget):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._document = document
+        document = self._document = session.document
         self.list = StepList(document)
-        self.add = button("Add pass  ", "Add a pass to the pipeline (Ctrl+P)")
-        self.add.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.add.setMenu(passes_menu(document, self))
+        self.add = add_pass_button(document, self)
         self.up = button("↑", "Move the pass up (Alt+Up)", partial(self.list.shift, -1))
         self.down = button("↓", "Move the pass down (Alt+Down)", partial(self.list.shift, 1))
         self.remove = button("Remove", "Remove the pass (Delete)", self.list.remove)
         self.setLayout(column(row(self.add, STRETCH, self.up, self.down, self.remove), self.list, margin=4))
         document.pipeline.changed.connect(self._enable)
         document.pipeline.step_changed.connect(self._enable)
+        self._enable()
 
     def _enable(self) -> None:
         step = self._document.pipeline.step

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sparsescope.passes import Prune
 from sparsescope.pipeline import run_pipeline
 from sparsescope.text import percent, size
-from sparsescope_viewer.state.document import Document
+from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import row
 from sparsescope_viewer.widgets.chart import ChartView
 from sparsescope_viewer.widgets.lazy import LazyPanel
@@ -34,13 +33,9 @@ def _chart(points: "list[Point]", sparsity: float) -> "Chart":
     return partial(sweep, curves, sparsity)
 
 
-def selected_prune(document: Document) -> Prune | None:
-    transform = document.pipeline.selected
-    return transform if isinstance(transform, Prune) else None
-
-
 class SweepPanel(LazyPanel):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
+        document = session.document
         super().__init__(document.pipeline.changed, document.pipeline.step_changed, document.data.changed)
         self._document = document
         self._swept: tuple[object, ...] = ()
@@ -60,7 +55,7 @@ class SweepPanel(LazyPanel):
         self._document.tasks.cancel("sweep")
 
     def refresh(self) -> None:
-        document, prune = self._document, selected_prune(self._document)
+        document, prune = self._document, self._document.pipeline.selected_prune
         if prune is None or document.preview is None or ":" in prune.pattern:
             self.forget()
             self._say("An N:M pattern fixes the sparsity." if prune else "Select a prune step.")
@@ -87,10 +82,10 @@ class SweepPanel(LazyPanel):
 
     def _show(self, points: "list[Point]") -> None:
         self.points = points
-        if points and (prune := selected_prune(self._document)):
+        if points and (prune := self._document.pipeline.selected_prune):
             self.chart.show_chart(partial(_chart, points, prune.sparsity))
             self.chart.mark(prune.sparsity)
 
     def _set_sparsity(self, sparsity: float) -> None:
-        if (prune := selected_prune(self._document)) and self._document.pipeline.step is not None:
+        if (prune := self._document.pipeline.selected_prune) and self._document.pipeline.step is not None:
             self._document.pipeline.change_pass(self._document.pipeline.step, replace(prune, sparsity=sparsity))

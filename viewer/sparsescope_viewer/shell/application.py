@@ -15,7 +15,6 @@ from PySide6.QtWidgets import QApplication
 from sparsescope.cli import BAD_INPUT, DONE, complain
 from sparsescope.cli.loading import recipe_from
 from sparsescope.errors import SparsescopeError
-from sparsescope.passes.options import suggest
 from sparsescope_resources import EXAMPLES, ICON
 from sparsescope_viewer.launch import why_qt_failed
 from sparsescope_viewer.shell.window import MainWindow
@@ -44,7 +43,8 @@ def start_qt() -> QApplication:
             os._exit(BAD_INPUT)
 
     qInstallMessageHandler(instead_of_aborting)
-    application = QApplication(["Sparsescope"])
+    # Fusion is the one style that follows a palette everywhere. Naming it here spares Python the loading of QStyle.
+    application = QApplication(["Sparsescope", "-style", "Fusion"])
     qInstallMessageHandler(_print_unless_noise)
     application.setApplicationName("Sparsescope")
     application.setDesktopFileName("sparsescope")
@@ -83,6 +83,8 @@ def _request(arguments: Namespace) -> Request | None:
     data = DataRequest(arguments.inputs, arguments.input_range, arguments.signature) if arguments.inputs else None
     if arguments.example is not None:
         if arguments.example not in EXAMPLES or arguments.model:
+            from sparsescope.passes.options import suggest
+
             raise SparsescopeError(f"give either MODEL or an example; {suggest(arguments.example, EXAMPLES)}")
         request = Request.of_example(EXAMPLES[arguments.example], recipe)
         return request._replace(select=arguments.select, data=data or request.data)

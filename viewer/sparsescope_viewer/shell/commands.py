@@ -11,8 +11,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from sparsescope.analysis.extraction import save_weights
-from sparsescope.analysis.table import write_csv
-from sparsescope.export import Export, export, implied_target, lost_target_lines
 from sparsescope.formats import format_for, replacing
 from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.recipe import Recipe, command_line
@@ -207,6 +205,8 @@ class Commands:
             return
 
         def save(path: Path) -> None:
+            from sparsescope.analysis.table import write_csv
+
             with replacing(path) as draft:
                 write_csv(side.model, draft)
 
@@ -248,6 +248,8 @@ class Commands:
         return {**first, file_format: _FORMATS[file_format], **_FORMATS}
 
     def export(self) -> None:
+        from sparsescope.export import Export, export, implied_target, lost_target_lines
+
         document = self._document
         path = self._ask_to_save("Export model", f"{self._stem()}-optimized", self._export_filters())
         if path is None or document.preview is None:

@@ -19,7 +19,6 @@ from sparsescope_viewer.state.optimizer import Goal
 from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import Segments, button, mnemonic_free, tip
-from sparsescope_viewer.widgets.chart import ChartView
 
 if TYPE_CHECKING:
     from sparsescope_viewer.shell.window import MainWindow
@@ -59,14 +58,16 @@ def _entries(window: "MainWindow") -> dict[str, list[Action | str | None]]:
     def zoom(factor: float) -> None:
         (heat.canvas if heat.canvas.hasFocus() else graph.canvas).zoom_by(factor)
 
-    def go(title: str, number: int, panel: QWidget, focus: QWidget) -> Action:
-        return Action(title, partial(space.bring_forward, panel, focus), f"Alt+{number}")
+    def focus(part: QWidget) -> None:
+        space.bring_forward(part)
+        part.setFocus()
 
-    def show(title: str, panel: QWidget, key: str) -> Action:
-        return Action(title, partial(space.bring_forward, panel), key)
+    def go_to_findings() -> None:
+        space.bring_forward(space.findings)
+        space.left.tabBar().setFocus()
 
-    def rank_layers() -> None:
-        space.bring_forward(space.layers, space.layers.table)
+    def list_layers() -> None:
+        focus(space.layers.table)
         space.layers.flat.setChecked(True)
 
     def in_graph(act: Callable[[], object]) -> None:
@@ -75,6 +76,8 @@ def _entries(window: "MainWindow") -> dict[str, list[Action | str | None]]:
 
     def save_chart() -> None:
         """The one with the keyboard, or else the largest in sight."""
+        from sparsescope_viewer.widgets.chart import ChartView
+
         charts = [chart for chart in space.findChildren(ChartView) if chart.isVisible() and chart.has_chart]
         if charts:
             max(charts, key=lambda chart: (chart.hasFocus(), chart.width() * chart.height())).ask_to_save()
@@ -166,19 +169,19 @@ def _entries(window: "MainWindow") -> dict[str, list[Action | str | None]]:
             "theme",
         ],
         "&Go": [
-            go("&Layers", 1, space.layers, space.layers.table),
-            go("&Findings", 2, space.findings, space.left.tabBar()),
-            Action("L&ist of layers", rank_layers, "Alt+3"),
-            go("&Graph", 4, graph, graph.canvas),
-            go("&Heatmap", 5, heat, heat.canvas),
-            go("&Properties", 6, space.properties, space.properties.view),
-            go("P&asses", 7, space.steps, space.steps.list),
-            go("&Records", 8, space.records, space.records.table),
-            go("&Check and cost", 9, space.check, space.check.view),
+            Action("&Layers", lambda: focus(space.layers.table), "Alt+1"),
+            Action("&Findings", go_to_findings, "Alt+2"),
+            Action("L&ist of layers", list_layers, "Alt+3"),
+            Action("&Graph", lambda: focus(graph.canvas), "Alt+4"),
+            Action("&Heatmap", lambda: focus(heat.canvas), "Alt+5"),
+            Action("&Properties", lambda: focus(space.properties.view), "Alt+6"),
+            Action("P&asses", lambda: focus(space.steps.list), "Alt+7"),
+            Action("&Records", lambda: focus(space.records.table), "Alt+8"),
+            Action("&Check and cost", lambda: focus(space.check.view), "Alt+9"),
             None,
-            show("&Overview", space.overview, "Ctrl+5"),
-            show("&Trade-off", space.trade_off, "Ctrl+6"),
-            show("&Data", space.data, "Ctrl+7"),
+            Action("&Overview", lambda: space.bring_forward(space.overview), "Ctrl+5"),
+            Action("&Trade-off", lambda: space.bring_forward(space.trade_off), "Ctrl+6"),
+            Action("&Data", lambda: space.bring_forward(space.data), "Ctrl+7"),
         ],
         "&Pipeline": [
             Action("&Add pass…", window.bar.add.showMenu, "Ctrl+P"),
@@ -288,7 +291,7 @@ class Menus:
         else:
             taken = [QKeySequence(key) for key in ("Ctrl+E", "Ctrl+Shift+G")]
             action.setShortcuts([key for key in QKeySequence.keyBindings(entry.key) if key not in taken])
-        action.triggered.connect(self._window.workspace.options.commit)
+        action.triggered.connect(self._window.workspace.commit_typing)
         action.triggered.connect(
             lambda is_on=False: entry.run() if entry.checked is None else entry.run(action.isChecked())
         )

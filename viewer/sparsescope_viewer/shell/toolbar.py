@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QWidget
 
 from sparsescope.targets import TARGETS
 from sparsescope.text import shorten
 from sparsescope_viewer.state.document import Document
-from sparsescope_viewer.widgets.basics import button, combo, label, mnemonic_free, tip
+from sparsescope_viewer.widgets.basics import combo, label, menu_button, mnemonic_free, tip
 from sparsescope_viewer.widgets.icons import icon
 
 _TARGET_HELP = "\n".join(
@@ -31,11 +31,9 @@ class Toolbar(QToolBar):
         self.toggleViewAction().setVisible(False)
         self.target = combo(list(TARGETS), _TARGET_HELP)
         self.target.textActivated.connect(lambda name: document.set_target(TARGETS[name]))
-        self.data = button("", "")
+        self.data = menu_button("", "", menu := QMenu(self))
         self.data.setIcon(icon("data"))
         self.data.setToolButtonStyle(_BESIDE)
-        self.data.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.data.setMenu(menu := QMenu(self))
         menu.addActions([actions[name] for name in ("Data from a file", "Data from a folder", "Data", "Remove data")])
         for names in (("Open", "Export"), ("Undo", "Redo")):
             for name in names:
@@ -64,5 +62,5 @@ class Toolbar(QToolBar):
             text = f"{shorten(summary.label, 18)}, {summary.count:,}{' labelled' if summary.classes else ''}"
         else:
             text = "none"
-        self.data.setText(f"{mnemonic_free(text)}  ")
+        self.data.setText(mnemonic_free(text))
         self.data.setToolTip(tip(str(summary or "Load your own samples, to fit passes and to measure accuracy")))

@@ -114,8 +114,6 @@ class MainWindow(QMainWindow):
         self.session.optimizer.finished.connect(lambda text, is_good: self.banner.say(text, _TONES[is_good]))
         document.pipeline.history.indexChanged.connect(self.banner.dismiss_news)
         document.ambiguous.connect(lambda proceed, error: self.commands.choose_member(proceed, error))
-        for source in (workspace.heat, workspace.options, workspace.records):
-            source.refused.connect(lambda text: self._complain(SparsescopeError(text)))
         for signal in (
             document.tasks.changed,
             document.pipeline.changed,

@@ -1,68 +1,79 @@
 """The views of an open model, in the centre and in the docks around it."""
 
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QByteArray, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QMainWindow, QTabWidget, QWidget
 
-from sparsescope_viewer.data.panel import DataPanel
-from sparsescope_viewer.details.properties import PropertiesPanel
-from sparsescope_viewer.details.statistics import StatisticsPanel
-from sparsescope_viewer.findings.panel import FindingsPanel
+from sparsescope_viewer.findings.grouping import grouped
 from sparsescope_viewer.graph.panel import GraphPanel
 from sparsescope_viewer.heat.panel import HeatPanel
-from sparsescope_viewer.layers.columns import DEFAULT
-from sparsescope_viewer.layers.panel import LayersPanel
-from sparsescope_viewer.overview.panel import OverviewPanel
-from sparsescope_viewer.pipeline.check import CheckPanel
-from sparsescope_viewer.pipeline.options import OptionsForm
-from sparsescope_viewer.pipeline.records import RecordsPanel
-from sparsescope_viewer.pipeline.steps import StepsPanel
-from sparsescope_viewer.pipeline.sweep import SweepPanel, selected_prune
 from sparsescope_viewer.shell.docks import TabbedDock
+from sparsescope_viewer.shell.pages import Late, Page
 from sparsescope_viewer.shell.settings import Settings, Shares
 from sparsescope_viewer.state.metrics import SENSITIVITY
 from sparsescope_viewer.state.session import Session
-from sparsescope_viewer.tradeoff.panel import TradeOffPanel
 from sparsescope_viewer.widgets.basics import tip
+
+if TYPE_CHECKING:
+    from sparsescope_viewer.data.panel import DataPanel
+    from sparsescope_viewer.details.properties import ModelPanel, PropertiesPanel
+    from sparsescope_viewer.details.statistics import StatisticsPanel
+    from sparsescope_viewer.findings.panel import FindingsPanel
+    from sparsescope_viewer.layers.panel import LayersPanel
+    from sparsescope_viewer.overview.panel import OverviewPanel
+    from sparsescope_viewer.pipeline.check import CheckPanel
+    from sparsescope_viewer.pipeline.options import OptionsForm
+    from sparsescope_viewer.pipeline.records import RecordsPanel
+    from sparsescope_viewer.pipeline.steps import StepsPanel
+    from sparsescope_viewer.pipeline.sweep import SweepPanel
+    from sparsescope_viewer.tradeoff.panel import TradeOffPanel
 
 _Area = Qt.DockWidgetArea
 
 
 class Workspace(QMainWindow):
+    layers: "Late[LayersPanel]" = Late("layers.panel.LayersPanel")
+    findings: "Late[FindingsPanel]" = Late("findings.panel.FindingsPanel")
+    overview: "Late[OverviewPanel]" = Late("overview.panel.OverviewPanel")
+    trade_off: "Late[TradeOffPanel]" = Late("tradeoff.panel.TradeOffPanel")
+    data: "Late[DataPanel]" = Late("data.panel.DataPanel")
+    statistics: "Late[StatisticsPanel]" = Late("details.statistics.StatisticsPanel")
+    properties: "Late[PropertiesPanel]" = Late("details.properties.PropertiesPanel")
+    model: "Late[ModelPanel]" = Late("details.properties.ModelPanel")
+    steps: "Late[StepsPanel]" = Late("pipeline.steps.StepsPanel")
+    options: "Late[OptionsForm]" = Late("pipeline.options.OptionsForm")
+    records: "Late[RecordsPanel]" = Late("pipeline.records.RecordsPanel")
+    check: "Late[CheckPanel]" = Late("pipeline.check.CheckPanel")
+    sweep: "Late[SweepPanel]" = Late("pipeline.sweep.SweepPanel")
+
     def __init__(self, session: Session, settings: Settings) -> None:
         super().__init__()
         self.setWindowFlags(Qt.WindowType.Widget)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        document, assessment = session.document, session.assessment
-        self._session, self._document, self._settings = session, document, settings
-        self.layers, self.findings = LayersPanel(session), FindingsPanel(document, assessment)
-        self.graph = GraphPanel(document, assessment, session.figures)
-        self.overview, self.trade_off, self.data = OverviewPanel(session), TradeOffPanel(session), DataPanel(session)
-        self.heat = HeatPanel(document, session.figures)
-        self.statistics = StatisticsPanel(document)
-        self.properties, self.model = PropertiesPanel(document), PropertiesPanel(document, is_of_model=True)
-        self.steps, self.options = StepsPanel(document), OptionsForm(document)
-        self.records, self.check, self.sweep = RecordsPanel(document), CheckPanel(session), SweepPanel(document)
+        self._session, self._document, self._settings = session, session.document, settings
+        self.graph, self.heat = GraphPanel(session), HeatPanel(session)
+        page = self.pages = {
+            name: Page(session, late.path) for name, late in vars(Workspace).items() if isinstance(late, Late)
+        }
         self.centre = QTabWidget(documentMode=True)
-        views = {"Graph": self.graph, "Overview": self.overview, "Trade-off": self.trade_off, "Data": self.data}
-        for title, view in views.items():
-            self.centre.addTab(view, title)
+        self.centre.addTab(self.graph, "Graph")
+        for title, name in {"Overview": "overview", "Trade-off": "trade_off", "Data": "data"}.items():
+            self.centre.addTab(page[name], title)
         self.setCentralWidget(self.centre)
-        self.left = TabbedDock("Layers and findings", {"Layers": self.layers, "Findings": self.findings})
-        self.right = TabbedDock(
-            "Heatmap and properties",
-            {"Heatmap": self.heat, "Statistics": self.statistics, "Properties": self.properties, "Model": self.model},
-        )
+        self.left = TabbedDock("Layers and findings", {"Layers": page["layers"], "Findings": page["findings"]})
+        details = {"Statistics": page["statistics"], "Properties": page["properties"], "Model": page["model"]}
+        self.right = TabbedDock("Heatmap and properties", {"Heatmap": self.heat, **details})
         self.results = TabbedDock(
             "Pipeline",
-            {"Records": self.records, "Check and cost": self.check, "Sparsity sweep": self.sweep},
-            (self.steps, self.options),
+            {"Records": page["records"], "Check and cost": page["check"], "Sparsity sweep": page["sweep"]},
+            (page["steps"], page["options"]),
         )
         self.docks = (self.left, self.right, self.results)
         hint = "Scroll to zoom and drag to pan. The margins show how full each row and column is; orange is dead"
         self.right.tabBar().setTabToolTip(0, tip(hint))
         self._place_docks()
-        self.layers.choose_columns(settings.columns or DEFAULT)
         self._is_arranged = False
         # The docks as they were, while the graph is alone.
         self._set_aside: QByteArray | None = None
@@ -73,6 +84,7 @@ class Workspace(QMainWindow):
 
     def _connect(self) -> None:
         document, session = self._document, self._session
+        self.pages["layers"].filled.connect(lambda: self.layers.choose_columns(self._settings.columns))
         document.display.selection_changed.connect(self._suit_selection)
         document.opened.connect(self._suit_selection)
         document.pipeline.changed.connect(self._suit_step)
@@ -103,7 +115,7 @@ class Workspace(QMainWindow):
         self._set_aside = None
         self._place_docks()
         self._share_out(Shares())
-        self.layers.choose_columns(DEFAULT)
+        self.layers.choose_columns([])
 
     def showEvent(self, event: QShowEvent) -> None:
         """Shares of the window mean something only once it has its size."""
@@ -114,7 +126,8 @@ class Workspace(QMainWindow):
             self.results.splitter.restoreState(self._settings.layout_of("pipeline"))
 
     def save_layout(self) -> None:
-        self._settings.columns = self.layers.titles
+        if self.pages["layers"].is_filled:
+            self._settings.columns = self.layers.titles
         if self._is_arranged:
             self._settings.save_layout("docks", self._set_aside or self.saveState())
             self._settings.save_layout("pipeline", self.results.splitter.saveState())
@@ -129,14 +142,19 @@ class Workspace(QMainWindow):
             self.restoreState(self._set_aside)
             self._set_aside = None
 
-    def bring_forward(self, panel: QWidget, focus: QWidget | None = None) -> None:
+    def bring_forward(self, part: QWidget) -> None:
+        """Shows a panel, or the one that a widget is in."""
+        page = next(page for page in (self.graph, self.heat, *self.pages.values()) if page.isAncestorOf(part))
         for tabs in (self.centre, *self.docks):
-            if tabs.indexOf(panel) >= 0:
-                tabs.setCurrentWidget(panel)
-            if tabs.isAncestorOf(panel):
+            if tabs.indexOf(page) >= 0:
+                tabs.setCurrentWidget(page)
+            if tabs.isAncestorOf(part):
                 tabs.show()
-        if focus:
-            focus.setFocus()
+
+    def commit_typing(self) -> None:
+        """An option that is typed but not yet entered must count for whatever the user does next."""
+        if self.pages["options"].is_filled:
+            self.options.commit()
 
     # Following the state
 
@@ -147,7 +165,7 @@ class Workspace(QMainWindow):
         display = self._document.display
         has_weight = display.scene is not None and any(display.scene.counterparts(display.selection))
         if display.scene and not has_weight and self.right.currentWidget() is self.heat:
-            self.right.setCurrentWidget(self.properties)
+            self.right.setCurrentWidget(self.pages["properties"])
             self._stands_in = True
         elif has_weight and self._stands_in:
             self.right.setCurrentWidget(self.heat)
@@ -155,29 +173,29 @@ class Workspace(QMainWindow):
 
     def _suit_step(self) -> None:
         """A sweep prunes many times, so it comes forward by itself only where that needs no fitting."""
-        prune = selected_prune(self._document)
+        prune = self._document.pipeline.selected_prune
         if prune and not self._had_prune and not (prune.uses_data and self._document.data.loaded):
-            self.results.setCurrentWidget(self.sweep)
-        elif not prune and self.results.currentWidget() is self.sweep:
-            self.results.setCurrentWidget(self.records)
+            self.results.setCurrentWidget(self.pages["sweep"])
+        elif not prune and self.results.currentWidget() is self.pages["sweep"]:
+            self.results.setCurrentWidget(self.pages["records"])
         self._had_prune = prune is not None
-        self.results.tabBar().setTabVisible(self.results.indexOf(self.sweep), self._had_prune)
+        self.results.tabBar().setTabVisible(self.results.indexOf(self.pages["sweep"]), self._had_prune)
 
     def _count_findings(self) -> None:
-        groups = self.findings.groups
+        groups = grouped(self._session.assessment.findings or [])
         errors = sum(group.findings[0].severity == "error" for group in groups)
         count = f" ({errors} ⚠)" if errors else f" ({len(groups):,})" if groups else ""
-        self.left.tabBar().setTabText(self.left.indexOf(self.findings), f"Findings{count}")
+        self.left.tabBar().setTabText(self.left.indexOf(self.pages["findings"]), f"Findings{count}")
 
     def _show_failure(self) -> None:
         verification = self._session.assessment.verification
         if verification and verification.failures:
-            self.results.setCurrentWidget(self.check)
+            self.results.setCurrentWidget(self.pages["check"])
 
     def _follow_search(self) -> None:
         is_searching = self._session.optimizer.is_searching
         if is_searching and not self._was_searching:
-            self.centre.setCurrentWidget(self.trade_off)
+            self.centre.setCurrentWidget(self.pages["trade_off"])
         elif self._was_searching and not is_searching and self._session.figures.shown.of(SENSITIVITY):
             self.layers.choose_columns([*self.layers.titles, SENSITIVITY.title])
         self._was_searching = is_searching

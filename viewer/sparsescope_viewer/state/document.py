@@ -6,8 +6,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from sparsescope.analysis.matching import with_ids_of
-from sparsescope.errors import InputError
+from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.formats import read
 from sparsescope.formats.bundles import AmbiguousBundleError
 from sparsescope.model import Model
@@ -90,6 +89,10 @@ class Document(QObject):
         self.pipeline.replace_recipe(recipe, title)
         self._known_stages = ()
         self.display.show_result()
+
+    def refuse(self, reason: str) -> None:
+        """Tells the user why what they asked for is not done."""
+        self.failed.emit(SparsescopeError(reason))
 
     def add_fix(self, fix: Pass) -> None:
         self.adopt_recipe(with_fix(self.pipeline.recipe, fix), f"Add {fix.name}")
@@ -182,6 +185,8 @@ class Document(QObject):
             self.display.set_view(View.DIFF)
 
         def work() -> Model:
+            from sparsescope.analysis.matching import with_ids_of
+
             return with_ids_of(source, read(request.path, request.member))
 
         failed = partial(self._fail_to_open, request, self.compare_with)
@@ -201,7 +206,10 @@ class Document(QObject):
                 self.data_given.emit()
 
         def failed(error: Exception) -> None:
-            self.data_refused.emit(request, error) if isinstance(error, InputError) else self.failed.emit(error)
+            if isinstance(error, InputError):
+                self.data_refused.emit(request, error)
+            else:
+                self.failed.emit(error)
 
         self.tasks.start("data", lambda: request and request.load(source), done, failed=failed, status="Reading data")
 

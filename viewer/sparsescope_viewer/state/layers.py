@@ -1,29 +1,36 @@
 """The tree of layers of the model on show."""
 
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QObject, Signal
 
-from sparsescope.profiling.layer_tree import Node, layer_tree
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection, Side
+
+if TYPE_CHECKING:
+    from sparsescope.profiling.layer_tree import Node
 
 
 class LayerTree:
     def __init__(self, side: Side) -> None:
+        from sparsescope.profiling.layer_tree import layer_tree
+
         self.side, self.root = side, layer_tree(side.model, side.summaries)
         self.nodes = {node.key: node for node in self.root.walk()}
         self.parents = {child: node for node in self.nodes.values() for child in node.children}
 
-    def trail(self, selection: Selection) -> list[Node]:
+    def trail(self, selection: Selection) -> "list[Node]":
         """From the top down to what is selected. An op stands for its largest weights."""
         op, tensor = (None if item is None else self.nodes.get(item) for item in selection)
         is_op = op and op.op and (tensor not in op.children or self.side.selecting_op(op.op.id) == selection)
-        node, trail = op if is_op else tensor, list[Node]()
+        node = op if is_op else tensor
+        trail: list[Node] = []
         while node and node is not self.root:
             trail.insert(0, node)
             node = self.parents[node]
         return trail
 
-    def selecting(self, node: Node) -> Selection:
+    def selecting(self, node: "Node") -> Selection:
         """A module is shown by its largest layer."""
         while node.is_module:
             node = max(node.children, key=lambda child: child.totals.bytes)

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from sparsescope.passes import Pass, Quantize, Shuffle, SparseEncode, TrimChannels
+from sparsescope.passes import Pass
 from sparsescope.recipe import Recipe, Step
 from sparsescope.targets import Target, default_target
 
 if TYPE_CHECKING:
     from sparsescope.budgets import Room
+    from sparsescope.passes import Prune
 
 
 def with_fix(recipe: Recipe, fix: Pass) -> Recipe:
     """Only plain weights can be trimmed or quantized, so those passes go before any that repacks them."""
+    from sparsescope.passes import Quantize, Shuffle, SparseEncode, TrimChannels
+
     steps = list(recipe.steps)
     repacking = [n for n, step in enumerate(steps) if isinstance(step.transform, SparseEncode | Shuffle)]
     steps.insert(repacking[0] if repacking and isinstance(fix, TrimChannels | Quantize) else len(steps), Step(fix))
@@ -50,6 +53,10 @@ class Pipeline(QObject):
     @property
     def selected(self) -> Pass | None:
         return None if self.step is None else self.recipe.steps[self.step].transform
+
+    @property
+    def selected_prune(self) -> "Prune | None":
+        return cast("Prune", self.selected) if self.selected and self.selected.name == "prune" else None
 
     def stages_through(self, step: int | None) -> int | None:
         """How many stages the pipeline has up to and including a step."""

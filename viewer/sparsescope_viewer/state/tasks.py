@@ -64,7 +64,8 @@ class Tasks(QObject):
         return any(task.is_urgent for task in (*self._running.values(), *self._waiting.values(), *self._finishing))
 
     def is_running(self, *channels: str) -> bool:
-        return any(channel in self._running for channel in channels)
+        """Work counts until its result is shown."""
+        return any(task.channel in channels for task in (*self._running.values(), *self._finishing))
 
     def is_awaited(self, channel: str) -> bool:
         """Whether a result is still to come on this channel."""

@@ -1,1 +1,1 @@
-"""Small widgets that know nothing of models."""
+"""Parts that views share."""

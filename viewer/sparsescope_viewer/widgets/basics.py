@@ -1,6 +1,5 @@
 """Labels, buttons and boxes. Text from a model always stays text in them."""
 
-import html
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -11,6 +10,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
     QLayout,
+    QMenu,
     QSizePolicy,
     QToolButton,
     QWidget,
@@ -19,11 +19,12 @@ from PySide6.QtWidgets import (
 from sparsescope_viewer.widgets import theme
 
 STRETCH = None
+_AS_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": "<br>"})
 
 
 def tip(text: str) -> str:
     """Qt guesses whether a tooltip is HTML, so each is made HTML with its text escaped."""
-    return f"<qt>{html.escape(text).replace(chr(10), '<br>')}</qt>" if text else ""
+    return f"<qt>{text.translate(_AS_HTML)}</qt>" if text else ""
 
 
 def mnemonic_free(text: str) -> str:
@@ -44,6 +45,10 @@ def label(text: str = "", *, wrap: bool = False, bold: bool = False) -> QLabel:
 class _Button(QToolButton):
     """Underlined while it is down, which the style alone barely shows in the dark theme."""
 
+    def sizeHint(self) -> QSize:
+        """The style draws a menu's arrow over the text, unless there is room to spare."""
+        return super().sizeHint() + QSize(8 if self.popupMode() is self.ToolButtonPopupMode.InstantPopup else 0, 0)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         if self.isChecked():
@@ -63,6 +68,13 @@ def button(
         made.setAccessibleName(tooltip)
     if clicked:
         made.clicked.connect(lambda: clicked())
+    return made
+
+
+def menu_button(text: str, tooltip: str, menu: QMenu) -> QToolButton:
+    made = button(text, tooltip)
+    made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+    made.setMenu(menu)
     return made
 
 

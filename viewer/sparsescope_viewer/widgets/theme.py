@@ -77,6 +77,4 @@ def apply(choice: str) -> None:
             palette.setColor(each, colour)
     for each in (role.Text, role.WindowText, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, each, mixed(colours.text, colours.window, 0.6))
-    if QApplication.style().name() != "fusion":  # the one style that follows a palette everywhere
-        QApplication.setStyle("Fusion")
     QApplication.setPalette(palette)
