@@ -24,7 +24,8 @@ OLDEST, NEWEST = (3, 11), (3, 14)
 
 
 def call(*command: object, folder: Path = ROOT) -> None:
-    if status := subprocess.call([str(word) for word in command], cwd=folder):
+    status = subprocess.call([str(word) for word in command], cwd=folder)
+    if status:
         sys.exit(status)
 
 
@@ -78,7 +79,8 @@ def install(extras: str) -> None:
     """Once for each version of pyproject.toml and of Python, and each place of the checkout."""
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
     stamp = VENV / f"installed{extras}"
-    if problem := why_unusable():
+    problem = why_unusable()
+    if problem:
         if VENV.is_symlink():  # what it points to is not ours to clear
             sys.exit(f".venv {problem}. Remove that link, and run this command again.")
         print(f".venv {problem}, so it is made anew.", file=sys.stderr)

@@ -1,5 +1,6 @@
 """run.py, with the installing itself left out."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -60,6 +61,11 @@ def test_a_signal_to_it_reaches_the_command(tmp_path):
     words = [sys.executable, "-c", WITHOUT_INSTALLING, tmp_path]
     with subprocess.Popen(words, cwd=run.ROOT, stdout=subprocess.PIPE, text=True) as started:
         assert started.stdout.read() == f"{started.pid} a b\n"
+
+
+def test_an_old_python_gets_as_far_as_the_message():
+    """RHEL 8's python3 is 3.6."""
+    assert ast.parse((run.ROOT / "run.py").read_text("utf-8"), feature_version=(3, 6)).body
 
 
 def test_it_takes_the_pythons_that_the_package_does():
