@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 SPARSESCOPE = (sys.executable, "-m", "sparsescope_viewer")
-# A figure beside a peer's may become a headline, so it gets more runs.
 RUNS = 3
 # Started from a bare interpreter, since a child's peak memory begins at its parent's.
 _METER = """

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -158,7 +159,7 @@ def test_an_export_names_the_targets_that_it_loses():
     assert lost(one_fc("fp16"), "litert") == ["portable"]
     model = one_fc(block=(1, 4))
     target, error = lost_targets(model, encoded := apply(model, "sparse-encode"))[0]
-    assert error.message == faults(encoded, target)[0].message
+    assert (error.place, error.problem) == ("op 0 (DENSIFY)", faults(encoded, target)[0].problem)
 
 
 def test_onert_has_no_bias_in_transpose_conv():
@@ -187,8 +188,9 @@ def test_a_blockwise_scale_of_zero_is_mended_without_changing_a_weight():
     stored = rng.integers(-7, 8, (8, 64)).astype(np.int8)
     w = net.constant("w", stored, DType.INT4, quantization=Quantization(details=details))
     model = net.model(net.fc(net.data((1, 64)), w))
-    with pytest.raises(RuntimeError):
-        litert(model)
+    if version("ai-edge-litert").startswith("2.4."):
+        with pytest.raises(RuntimeError):
+            litert(model)
     (finding,) = errors(model)
     result = apply(model, finding.fix)
     assert errors(result) == []

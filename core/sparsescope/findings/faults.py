@@ -291,7 +291,7 @@ class _Inspection:
         if target.has_xnnpack and weight.scales:
             with suppress(TensorError):  # damaged scales have a finding of their own
                 if refuses_scales(weight):
-                    why = "XNNPACK, the default delegate, refuses blockwise weights with a scale of zero"
+                    why = "XNNPACK before LiteRT 2.5 refuses blockwise weights with a scale of zero"
                     self._harm(Fault(Harm.FAILS, why), reader, tensor, TrimChannels())
         for use in weight.uses if target.has_gpu and weight.chain else ():
             is_dequantized_as_constant = use.goes_through("DEQUANTIZE") and not use.goes_through("RESHAPE")

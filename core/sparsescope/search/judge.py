@@ -9,7 +9,7 @@ import numpy as np
 from sparsescope.data.split import fitted_count, run_order
 from sparsescope.errors import InputError
 from sparsescope.fitting.calibration import Calibration
-from sparsescope.fitting.divergence import as_logits, log_softmax, telling_outputs
+from sparsescope.fitting.divergence import as_logits, telling_outputs
 from sparsescope.model import Model
 from sparsescope.model.entries import EntryPoint
 from sparsescope.runner.distance import distance
@@ -20,18 +20,15 @@ from sparsescope.runtime.interfaces import counterpart
 from sparsescope.runtime.scores import classes_of, predicted_classes, score_output
 from sparsescope.runtime.subjects import Subject
 from sparsescope.search.budget import Budget
+from sparsescope.search.expected_drop import Truth
 from sparsescope.sparse.layout import Array
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 64
 _MOST_MULTIPLY_ADDS = 1.5e12
 _MOST_OUTPUT_BYTES = 256 << 20
-_TEMPERATURES = np.geomspace(0.001, 30, 120)
-# Below this, the divergence would rest on the few samples that changed class.
-_SMOOTH_TEMPERATURE = 0.7
-# It is a half if the source is the truth and the noise has no pattern. Real models lose about a third.
-_DROP_PER_DIVERGENCE = 0.4
-# Unseen data will hold a worse sample than the worst seen here: a third worse has been met.
-_WORST_ERROR_MARGIN = 1.5
+# Unseen data will hold a worse sample than the worst here, so an error is foreseen for this many times the samples.
+_UNSEEN = 10
+_FEWEST_IN_TAIL = 5
 
 
 class Loss(NamedTuple):
@@ -100,7 +97,7 @@ class Judge:
         if not self._budget.is_drop:
             found = [distance(*pair) for pair in zip(self._reference.outputs, answers.outputs, strict=True)]
             error = max(max(each.worst, each.overall) for each in found)
-            return Loss(Estimate(error, error, error), error * _WORST_ERROR_MARGIN)
+            return Loss(Estimate(error, error, error), max(error, *(_foreseen_worst(d.by_sample) for d in found)))
         classes, count = self._classes_in(answers), len(self.numbers)
         assert self._classes is not None
         if classes is None or classes.shape != self._classes.shape:
@@ -110,26 +107,14 @@ class Judge:
             return Loss(changed, (changed.value + changed.high) / 2)
         was_right, is_right = self._classes == self._labels, classes == self._labels
         drop = paired_change(int(np.sum(was_right & ~is_right)), int(np.sum(is_right & ~was_right)), count)
-        return Loss(drop, self._expected_drop(answers) if answers.logits is not None else (drop.value + drop.high) / 2)
-
-    def _expected_drop(self, answers: _Answers) -> float:
-        """The larger of two estimates that take the source's calibrated probabilities in place of the labels."""
-        old, new, rows = self._reference.logits, answers.logits, np.arange(len(self.numbers))
-        assert old is not None and new is not None
-        # What each changed answer costs. For a source that is never wrong, this is the share that changed.
-        chances = np.exp(log_softmax(old / self._temperature))
-        costs = chances.max(1) - chances[rows, new.argmax(1)]
-        # Noise in the logits costs in proportion to their Kullback-Leibler divergence, to which every sample adds.
-        before, after = (log_softmax(logits / max(self._temperature, _SMOOTH_TEMPERATURE)) for logits in (old, new))
-        smooth = _DROP_PER_DIVERGENCE * np.nan_to_num(np.exp(before) * (before - after), nan=1).sum(1)
-        return max(_with_errors(costs, 1), _with_errors(smooth, 2))
+        if answers.logits is None or self._truth is None:
+            return Loss(drop, (drop.value + drop.high) / 2)
+        return Loss(drop, self._truth.expected_drop(answers.logits))
 
     @cached_property
-    def _temperature(self) -> float:
-        """That at which the source is as sure of itself as the labels say it should be."""
-        logits, rows = self._reference.logits, np.arange(len(self.numbers))
-        assert logits is not None
-        return float(max(_TEMPERATURES, key=lambda t: log_softmax(logits / t)[rows, self._labels].mean()))
+    def _truth(self) -> Truth | None:
+        logits, labels = self._reference.logits, self._labels
+        return None if logits is None or labels is None else Truth(logits, labels)
 
     def _classes_in(self, answers: _Answers) -> Array | None:
         """A class per sample, or failing that per place, as a segmenter or a language model gives them."""
@@ -159,6 +144,11 @@ class Judge:
         return _Answers(entry, values[: len(outputs)], logits if fits_labels else None)
 
 
-def _with_errors(values: Array, errors: float) -> float:
-    """The mean, plus so many of its standard errors."""
-    return float(values.mean() + errors * values.std() / math.sqrt(values.size))
+def _foreseen_worst(errors: list[float]) -> float:
+    """From the worst tenth of the samples, as a power law: a cut neuron that seldom fires gives so long a tail."""
+    worst = sorted(filter(None, errors), reverse=True)[: max(_FEWEST_IN_TAIL, len(errors) // 10) + 1]
+    if len(worst) < 2 or math.isinf(worst[0]):
+        return max(worst, default=0.0)
+    *tail, threshold = worst
+    exponent = np.log(np.divide(tail, threshold)).mean()
+    return float(threshold * (_UNSEEN * len(tail)) ** min(1, exponent))

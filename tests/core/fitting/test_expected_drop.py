@@ -1,0 +1,54 @@
+"""The search's forecasts, against made-up populations whose truth is known."""
+
+import numpy as np
+import pytest
+
+from sparsescope.search.expected_drop import Truth
+from sparsescope.search.judge import _foreseen_worst
+
+
+def population(own_noise, kept_noise, added_noise, count, seed=0):
+    """The source's logits are the truth and noise of its own. The candidate keeps a share of that, and adds more."""
+    rng = np.random.default_rng(seed)
+    truth, own, added = rng.normal(size=(3, count, 3))
+    labels = (4 * truth + rng.gumbel(size=truth.shape)).argmax(1)
+    return 4 * truth + own_noise * own, 4 * truth + kept_noise * own_noise * own + added_noise * added, labels
+
+
+def real_drop(*noises):
+    old, new, labels = population(*noises, 200_000, seed=99)
+    return np.mean(old.argmax(1) == labels) - np.mean(new.argmax(1) == labels)
+
+
+def forecasts(*noises):
+    draws = (population(*noises, 500, seed) for seed in range(20))
+    return np.array([Truth(old, labels).expected_drop(new) for old, new, labels in draws])
+
+
+@pytest.mark.parametrize("noises", [(0, 1, 0.5), (0, 1, 1.5), (1.5, 1, 1), (1.5, 0.6, 1.5)])
+def test_the_expected_drop_is_seldom_under_the_real_one(noises):
+    assert np.mean(forecasts(*noises) >= real_drop(*noises)) >= 0.8
+
+
+def test_changes_that_the_labels_favour_cost_less_than_as_many_that_are_noise():
+    redrawn, added = forecasts(2, 0.6, 1.6), forecasts(2, 1, np.hypot(0.8, 1.6))
+    assert 0 < np.median(redrawn) < 0.7 * np.median(added)
+
+
+def test_a_source_that_is_never_wrong_loses_every_changed_answer():
+    old, new, _ = population(0, 1, 1, 500)
+    assert Truth(old, old.argmax(1)).expected_drop(new) >= np.mean(old.argmax(1) != new.argmax(1))
+
+
+def test_no_change_costs_nothing():
+    old, _, labels = population(1, 1, 0, 100)
+    assert Truth(old, labels).expected_drop(old) == 0
+
+
+def test_a_long_tail_of_errors_gets_a_wider_margin_than_a_short_one():
+    rng = np.random.default_rng(0)
+    short, long = rng.uniform(0.9, 1, 200), 1 + rng.pareto(3, 200)
+    assert 1 <= _foreseen_worst(list(short)) / short.max() < 1.1
+    one_in_2000 = 2000 ** (1 / 3)
+    assert _foreseen_worst(list(long)) == pytest.approx(one_in_2000, rel=0.25)
+    assert (_foreseen_worst([0.0, 0.0]), _foreseen_worst([0.1]), _foreseen_worst([np.inf, 1])) == (0, 0.1, np.inf)
