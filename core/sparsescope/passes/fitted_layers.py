@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+
 from sparsescope.errors import PassError
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.fitting.goals import Goal
@@ -21,9 +23,22 @@ def calibrated(job: Job) -> Iterator[Calibration]:
     assert job.samples is not None
     try:
         with warm_children():
-            yield Calibration.of(job.model, job.samples)
+            calibration = Calibration.of(job.model, job.samples)
+            if _is_placeholder(calibration):
+                raise PassError(
+                    f"the values in {job.samples.label} do not vary, so a model fitted on them would ignore its input; "
+                    "give real inputs, or none"
+                )
+            yield calibration
     except ChildError as error:
         raise PassError(f"the model must run in LiteRT to be fitted on {job.samples.label}, but: {error}") from None
+
+
+def _is_placeholder(calibration: Calibration) -> bool:
+    """One sample over and over, or a lone one that is all one value. The check would see no harm on such data."""
+    if calibration.feed.count > 1:
+        return calibration.repeats_one_sample
+    return all(np.unique(array).size <= 1 for array in calibration.feed.read([0])[0])
 
 
 def fitted_layer(calibration: Calibration, weight: Weight) -> Layer | str:

@@ -130,11 +130,9 @@ def test_the_check_uses_only_samples_that_were_not_fitted_on():
 
 
 @pytest.mark.parametrize("spec", ["prune", "prune:pattern=channels"])
-@pytest.mark.parametrize(
-    "x", [np.ones((1, 32)), np.zeros((20, 32)), np.ones((20, 32))], ids=["one", "zeros", "constant"]
-)
-def test_poor_data_gives_a_sound_model(spec, x):
-    source = teachers.classifier()
+@pytest.mark.parametrize("scales", [[1], np.linspace(1, 1.001, 20)], ids=["one sample", "samples on a line"])
+def test_poor_data_gives_a_sound_model(spec, scales):
+    source, x = teachers.classifier(), np.outer(scales, np.linspace(0, 1, 32))
     result = fitted(source, spec, samples=Samples({"x": x})).model
     np.testing.assert_allclose(teachers.outputs(result, x), teachers.outputs(source, x), atol=1e-3)
     assert np.isfinite(teachers.unseen_error(source, result))

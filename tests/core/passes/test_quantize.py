@@ -296,3 +296,10 @@ def test_a_bias_with_leading_axes_of_one_becomes_int32():
     net = Net()
     model = net.model(net.fc(net.data((1, 64)), pruned((16, 64), 0), bias=np.linspace(-1, 1, 16).reshape(1, 1, 16)))
     assert loss(model, fit(model, "quantize:activations=int8").model) < 0.03
+
+
+@pytest.mark.parametrize("spec", ["quantize:weights=int4", "quantize:activations=int8", "prune"])
+@pytest.mark.parametrize("values", [np.zeros((1, 64)), np.tile(np.linspace(0, 1, 64), (20, 1))])
+def test_nothing_is_fitted_on_data_that_does_not_vary(spec, values):
+    with pytest.raises(PassError, match="do not vary"):
+        run_pipeline(nets.mlp(zeros=0), [spec], samples=Samples({"x": values}))
