@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sparsescope
 import sparsescope_viewer
-from benchmarks import corpus, features, peers, quantizing, running, shrinking, window
+from benchmarks import corpus, features, peers, quantizing, running, shrinking, transformers, window
 from benchmarks.models import Models
 
 SECTIONS: dict[str, Callable[[Models, peers.Peers], None]] = {
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Models, peers.Peers], None]] = {
     "cli": lambda models, _: features.command_line(models),
     "running": lambda models, _: running.running(models),
     "shrinking": lambda models, _: shrinking.shrinking(models),
+    "transformers": lambda models, _: transformers.transformers(models),
     "huge": lambda models, _: features.huge(models),
     "window": lambda models, _: window.window(models),
     "corpus": corpus.corpus,

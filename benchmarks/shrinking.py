@@ -19,10 +19,14 @@ _MODELS = {
 _PRUNES = ("sparsity=0.5", "sparsity=0.7", "sparsity=0.5,block=1x4", "pattern=2:4")
 
 
-def _accuracy(source: Path, result: Path) -> dict[str, Any]:
-    words = ["compare", str(source), str(result), "--inputs", str(_DATA / f"{_MODELS[source]}_test.npz"), "--json"]
+def accuracy_on(data: Path, source: Path, result: Path) -> dict[str, Any]:
+    words = ["compare", str(source), str(result), "--inputs", str(data), "--json"]
     found: dict[str, Any] = json.loads(subprocess.run([*SPARSESCOPE, *words], capture_output=True, check=False).stdout)
     return dict(found["accuracy"])
+
+
+def _accuracy(source: Path, result: Path) -> dict[str, Any]:
+    return accuracy_on(_DATA / f"{_MODELS[source]}_test.npz", source, result)
 
 
 def _optimize(source: Path, out: Path, *words: str) -> list[object]:
