@@ -12,7 +12,7 @@ from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
 from benchmarks.models import Models
 from benchmarks.timing import print_table, seconds_of
 from sparsescope.passes import SparseEncode
-from sparsescope_viewer.graph.canvas import READABLE_ZOOM
+from sparsescope_viewer.graph.wrapping import READABLE_ZOOM
 from sparsescope_viewer.shell.application import start_qt
 from sparsescope_viewer.shell.window import MainWindow
 from sparsescope_viewer.state.loading import Request

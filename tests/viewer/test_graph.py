@@ -11,10 +11,12 @@ from sparsescope.model import Options, Signature
 from sparsescope.passes import Prune
 from sparsescope.targets import LITERT_CPU
 from sparsescope_viewer.graph import layering
-from sparsescope_viewer.graph.canvas import READABLE_ZOOM
+from sparsescope_viewer.graph.cards import Card
 from sparsescope_viewer.graph.groups import items_of
 from sparsescope_viewer.graph.painter import CARD_ZOOM
+from sparsescope_viewer.graph.placing import HEADER, header_height
 from sparsescope_viewer.graph.typeface import Typeface
+from sparsescope_viewer.graph.wrapping import READABLE_ZOOM
 from tests import nets
 from tests.support import apply
 from tests.viewer.user import LEFT, PLAIN
@@ -449,3 +451,7 @@ def test_the_graph_can_have_the_window_to_itself(user):
     assert user.graph.canvas.width() > 0.95 * user.window.width()
     user.press("F11")
     assert user.heat.isVisible()
+
+
+def test_an_op_that_is_named_as_its_type_has_room_for_both_lines():
+    assert header_height(Card("edgetpu-custom-op", "Custom", name="edgetpu-custom-op")) == HEADER

@@ -263,3 +263,13 @@ def test_values_in_a_diff_show_the_size_of_each_change(user):
     assert user.heat.canvas.figures[0].mode is Mode.CHANGE
     fell, rose, hardly_fell = (colour(user, 2, column) for column in (4, 5, 6))
     assert fell.blue() > fell.red() and rose.red() > rose.blue() and hardly_fell.red() > fell.red()
+
+
+def test_a_dense_tensor_is_shown_by_its_values_until_a_mode_is_chosen(user):
+    user.open(nets.one_fc(zeros=0))
+    assert user.heat.canvas.figures[0].mode is Mode.VALUES
+    user.open(nets.one_fc(), "pruned.tflite")
+    assert user.heat.canvas.figures[0].mode is Mode.ZEROS
+    user.click(user.heat.modes.buttons["Zeros"])
+    user.open(nets.one_fc(zeros=0))
+    assert user.heat.canvas.figures[0].mode is Mode.ZEROS

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
 
+from sparsescope.model import Signature
 from sparsescope.sparse import Block
+from sparsescope_viewer.state.metrics import TIME
+from sparsescope_viewer.widgets.eliding import fitted_name
 from tests import nets
 from tests.support import apply
 
@@ -128,3 +131,35 @@ def test_properties_give_the_scales_of_activations(user):
     user.cell(user.space.layers.table, 0)
     scale, zero_point = nets.named(model, "x").step
     assert f"scale {scale:.6g}, zero point {zero_point}" in user.tab(user.space.properties).view.toPlainText()
+
+
+def test_each_signature_has_its_own_times_and_names_its_inputs(user):
+    net, signatures = nets.Net(), []
+    for number, (key, width) in enumerate({"first": 64, "second": 8}.items()):
+        x = net.data((1, width))
+        y = net.fc(x, nets.pruned((width, width)))
+        net.end_subgraph(y)
+        signatures.append(Signature(key, number, (("tokens", x.id),), (("logits", y.id),)))
+    user.open(net.model(signatures=tuple(signatures)))
+    user.await_figures()
+    tree, figures = user.window.session.layers.tree, user.window.figures.shown
+    assert [node.title for node in tree.root.children] == ["signature first", "signature second"]
+    times = [figures.total(TIME, node.ops) for node in tree.root.children]
+    assert times == pytest.approx([each.seconds for each in figures.profile.signatures])
+    assert user.window.outcome.speed_line.text().startswith("first ")
+    assert user.titles() == ["tokens", "FullyConnected", "logits"]
+
+
+def test_another_model_starts_in_the_order_of_execution(user):
+    user.open(transformer())
+    user.sort_layers("Size")
+    assert shown(user)[0] == "block_1"
+    user.open(transformer(), "other.tflite")
+    assert shown(user)[0] == "block_0"
+
+
+def test_a_shortened_name_keeps_its_number(user):
+    metrics = user.window.fontMetrics()
+    assert (
+        fitted_name("Conv2d_13_pointwise", metrics, metrics.horizontalAdvance("Conv2d_13_poi…") + 1) == "Conv2d_13_poi…"
+    )

@@ -1,5 +1,7 @@
 """Docks, settings, the toolbar and the manual."""
 
+import threading
+
 import pytest
 from PySide6.QtCore import QSettings, Qt, QUrl
 from PySide6.QtWidgets import QSplitter, QWidget
@@ -89,3 +91,13 @@ def test_help_opens_the_manual_and_follows_its_links(user):
     manual.page.anchorClicked.emit(QUrl("targets.md#findings"))
     assert manual.page.textCursor().block().text() == "Findings"
     manual.close()
+
+
+def test_work_can_wait_for_other_work(user):
+    tasks, gate, order = user.document.tasks, threading.Event(), []
+    tasks.start("first", gate.wait, lambda _: order.append("first"))
+    tasks.start("second", lambda: None, lambda _: order.append("second"), after=("first",))
+    had_begun = tasks.is_running("second")
+    gate.set()
+    user.settle()
+    assert (had_begun, order) == (False, ["first", "second"])

@@ -29,6 +29,8 @@ _PART_COLOURS = dict(
     )
 )
 _MOST_CLASSES, _LISTED_TENSORS = 20, 4
+# The room that a class name needs along an axis, and that which the titles take from it.
+_TICK_ROOM, _FRAME = 10, 65
 
 
 class Curve(NamedTuple):
@@ -144,8 +146,10 @@ def confusion(found: "Accuracy", figure: Figure, ink: Ink) -> list[Mark]:
     axes.imshow(shades, LinearSegmentedColormap.from_list("", [ink.paper, ink.accent]), aspect="auto", vmin=0, vmax=1)
     axes.set(title="The most confused classes" if is_cut else "Confusion matrix", xlabel="Answer", ylabel="Label")
     is_long = max(map(len, names)) > 2
-    axes.set_xticks(range(len(names)), names, rotation=45 * is_long, ha="right" if is_long else "center", size=9)
-    axes.set_yticks(range(len(names)), names, size=9)
+    across, down = (math.ceil(len(names) * _TICK_ROOM / max(_TICK_ROOM, side - _FRAME)) for side in size_of(figure))
+    alignment = "right" if is_long else "center"
+    axes.set_xticks(range(0, len(names), across), names[::across], rotation=45 * is_long, ha=alignment, size=9)
+    axes.set_yticks(range(0, len(names), down), names[::down], size=9)
     has_room, marks = min(size_of(figure)) / len(names) > 17, []
     for (row, column), count in np.ndenumerate(counts.astype(int)):
         if count and has_room:

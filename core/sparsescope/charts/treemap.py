@@ -1,12 +1,15 @@
 """A model's modules as nested tiles, sized by a figure and coloured by their zeros."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from sparsescope.analysis.heatmap import WASTED
 from sparsescope.charts.canvas import Ink, Mark, size_of
@@ -17,7 +20,8 @@ _SCALE = LinearSegmentedColormap.from_list(
     "zeros", ["#9cc3f5", "#d5e6fa", "#fbe8bd", "#f6c367", "#{:02x}{:02x}{:02x}".format(*WASTED)]
 )
 _NO_WEIGHTS, _ON_TILE = "#a3a9b4", "#1b2330"
-_LEGEND, _HEADING, _LINE, _CHARACTER = 22, 15, 13, 6.2
+_LEGEND, _HEADING, _LINE, _PADDING = 22, 15, 13, 7
+_TEXT_SIZE, _SHORTEST_LABEL = 10, 30
 # A module smaller than this is one tile, since its parts could not be told apart.
 _SMALLEST_OPEN = (64, 44)
 _MOST_TILES = 150
@@ -69,18 +73,33 @@ def _fill(sparsity: float | None) -> str:
 
 
 def _label(axes: Axes, tile: _Tile, figure: str, ink: Ink) -> None:
-    box, room = tile.box, int((tile.box.width - 6) / _CHARACTER)
-    if room < 5 or box.height < _LINE + 2:
+    """In a tile that is too narrow for its name, the text runs upward."""
+    box, title = tile.box, tile.node.title
+    is_turned = not tile.is_open and box.height > box.width and _width(title) > box.width - _PADDING
+    along, across = (box.height, box.width) if is_turned else (box.width, box.height)
+    room = along - _PADDING
+    if room < _SHORTEST_LABEL or across < _LINE + 2:
         return
     if tile.is_open:
-        both = f"{tile.node.title}  {figure}"
-        lines = [both if len(both) <= room else shorten(tile.node.title, room)]
+        lines = [both if _width(both := f"{title}  {figure}") <= room else _fitted(title, room)]
     else:
-        lines = [
-            shorten(tile.node.title, room),
-            *([figure] if box.height > 2 * _LINE + 4 and len(figure) <= room else []),
-        ]
-    axes.text(box.x + 3, box.y + 3, "\n".join(lines), va="top", size=10, color=ink.text if tile.is_open else _ON_TILE)
+        lines = [_fitted(title, room), *([figure] if across > 2 * _LINE + 4 and _width(figure) <= room else [])]
+    colour = ink.text if tile.is_open else _ON_TILE
+    axes.text(box.x + 3, box.y + 3, "\n".join(lines), va="top", size=_TEXT_SIZE, color=colour, rotation=90 * is_turned)
+
+
+def _fitted(text: str, room: float) -> str:
+    shorter = (shorten(text, length) for length in range(len(text), 2, -1))
+    return next((each for each in shorter if _width(each) <= room), "")
+
+
+def _width(text: str) -> float:
+    return sum(map(_letter_width, text))
+
+
+@cache
+def _letter_width(letter: str) -> float:
+    return float(text_to_path.get_text_width_height_descent(letter, FontProperties(size=_TEXT_SIZE), False)[0])
 
 
 def _legend(axes: Axes, middle: float, ink: Ink) -> None:

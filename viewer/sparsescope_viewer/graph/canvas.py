@@ -16,19 +16,17 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from sparsescope_viewer.graph.camera import Camera
-from sparsescope_viewer.graph.colouring import TERMINALS
 from sparsescope_viewer.graph.geometry import Geometry
 from sparsescope_viewer.graph.look import Look
 from sparsescope_viewer.graph.minimap import Minimap
 from sparsescope_viewer.graph.node_painter import row_rects
 from sparsescope_viewer.graph.painter import CARD_ZOOM, GraphPainter
 from sparsescope_viewer.graph.placing import FRAME_HEADER
+from sparsescope_viewer.graph.wrapping import READABLE_ZOOM
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import tip
 
 ZOOM_STEP = 1.25
-# Below this zoom, a node has too little room for its name.
-READABLE_ZOOM = 0.36
 _SURVEY_ZOOM, _READING_ZOOM, _CLOSEST = 0.5, 0.9, 4.0
 _DRAG_FROM = 4
 _ARROWS = {Qt.Key.Key_Left: (0, -1), Qt.Key.Key_Right: (0, 1), Qt.Key.Key_Up: (1, -1), Qt.Key.Key_Down: (1, 1)}
@@ -92,7 +90,8 @@ class GraphCanvas(QWidget):
     def start_at(self, node: int, *, is_wanted: bool) -> None:
         """A node that the user asked for is shown as a card. Otherwise as much is shown as can be read."""
         assert self.graph is not None
-        zoom = _READING_ZOOM if is_wanted else _SURVEY_ZOOM
+        is_narrow = self.graph.is_vertical and self.graph.bounds.width() * CARD_ZOOM <= self.width()
+        zoom = _READING_ZOOM if is_wanted else CARD_ZOOM if is_narrow else _SURVEY_ZOOM
         if self._fitting_zoom() >= (CARD_ZOOM if is_wanted else READABLE_ZOOM):
             self.show_whole()
             return
@@ -106,6 +105,16 @@ class GraphCanvas(QWidget):
         """Zooms in on a node, unless its card can be read already."""
         if self.graph and self.camera.zoom < CARD_ZOOM:
             self.camera.look_at(self.graph.rect(node).center(), _READING_ZOOM)
+
+    def centre_on(self, node: int) -> None:
+        """With as much of the group around it as there is room for."""
+        assert self.graph is not None
+        box, seen, frame = self.graph.rect(node), self.visible_area(), self.graph.diagram.nodes[node].parent
+        seen.moveCenter(box.center())
+        if frame is not None:
+            seen.translate(-_shift_into(self.graph.rect(frame).adjusted(-8, -8, 8, 8), seen))
+            seen.translate(-_shift_into(box.adjusted(-16, -64, 16, 16), seen))
+        self.camera.look_at(seen.center())
 
     def reveal(self, node: int) -> None:
         """A node that is partly in view is moved in just far enough, and one that is not is centred."""
@@ -263,7 +272,7 @@ class GraphCanvas(QWidget):
         if level := graph.diagram.nodes[node].level:  # into an open group, at its first op
             inside = np.intersect1d(choices, level.nodes).tolist() or choices[choices > node].tolist()
             return next(
-                (place for place in inside if graph.diagram.nodes[place].card_on(look.side).family not in TERMINALS),
+                (place for place in inside if not graph.diagram.nodes[place].card_on(look.side).is_terminal),
                 None,
             )
         if axis == graph.is_vertical:

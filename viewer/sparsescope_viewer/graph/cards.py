@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sparsescope.model import Op, Tensor, ops
 from sparsescope.model.kinds import called_subgraphs, kind_of, state_uses
 from sparsescope.model.weights import Weight, weights_of
-from sparsescope.text import counted, dims, percent, shorten, size
+from sparsescope.text import counted, dims, percent, printable, shorten, size
 from sparsescope_viewer.state.scene import Side
 
 GROUP = "Group"
@@ -45,15 +45,25 @@ class Card(NamedTuple):
     # The layer's name, which is drawn above the title.
     name: str = ""
 
+    @property
+    def is_terminal(self) -> bool:
+        return self.family in ("Input", "Output", "State")
+
 
 @cache
 def title_of(kind: str) -> str:
     return "".join(_SPELLINGS.get(word, word) for word in kind.title().split("_"))
 
 
-def terminal_card(tensor: Tensor, family: str) -> Card:
+def op_title(op: Op) -> str:
+    """A custom or composite op goes by its own name, such as `odml.rms_norm`."""
+    own = op.label if op.kind == "CUSTOM" else op.option("name") if kind_of(op).is_composite else None
+    return shorten(printable(own), 80) if own and isinstance(own, str) else title_of(op.kind)
+
+
+def terminal_card(name: str, tensor: Tensor, family: str) -> Card:
     shape = f"{dims(tensor.dynamic_shape)} {tensor.dtype}" if family == "Input" else ""
-    return Card(shorten(tensor.label, 80), family, result=shape)
+    return Card(name, family, result=shape)
 
 
 def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> Card:
@@ -87,7 +97,7 @@ def op_card(side: Side, op: Op, shared_state: set[int], *, is_folded: bool) -> C
     activation = str(op.option("fused_activation_function", "NONE"))
     largest = max(found.values(), key=lambda weight: weight.tensor.elements, default=None)
     return Card(
-        shorten(op.label, 80) if op.kind == "CUSTOM" else title_of(op.kind),
+        op_title(op),
         kind_of(op).family.value,
         "" if activation == "NONE" else title_of(activation),
         tuple(rows),

@@ -7,12 +7,13 @@ import numpy as np
 from PySide6.QtCore import QObject, QPointF, QSizeF, Signal
 
 from sparsescope.model.kinds import called_subgraphs
-from sparsescope_viewer.graph.canvas import READABLE_ZOOM, GraphCanvas
+from sparsescope_viewer.graph.canvas import GraphCanvas
 from sparsescope_viewer.graph.diagram import Key
 from sparsescope_viewer.graph.geometry import Geometry
 from sparsescope_viewer.graph.groups import Group, GroupKey, items_of
 from sparsescope_viewer.graph.layouts import LayoutRequest, key_of, lay_out
 from sparsescope_viewer.graph.outline import AFTER, Item
+from sparsescope_viewer.graph.wrapping import READABLE_ZOOM
 from sparsescope_viewer.state.document import Document
 from sparsescope_viewer.state.scene import Selection
 
@@ -239,7 +240,7 @@ class Navigator(QObject):
 
     def _centre(self, old: Geometry | None) -> None:
         if self.graph and (node := self.selected_node()) is not None:
-            self._canvas.camera.look_at(self.graph.rect(node).center())
+            self._canvas.centre_on(node)
         else:
             self._hold(old)
 

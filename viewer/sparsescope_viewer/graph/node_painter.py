@@ -1,11 +1,12 @@
 """Paints one node: as a card from near by, as its name from afar, or as the frame of an open group."""
 
+import re
+
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from sparsescope.text import percent, size
 from sparsescope_viewer.graph.cards import GROUP, Card, Row
-from sparsescope_viewer.graph.colouring import TERMINALS
 from sparsescope_viewer.graph.geometry import Geometry
 from sparsescope_viewer.graph.look import Look
 from sparsescope_viewer.graph.placing import (
@@ -25,6 +26,8 @@ from sparsescope_viewer.widgets import theme
 _PADDING, _SIGN, _TAG_LINE = 8, 14, 12
 # Rounding alone leaves a few in a hundred.
 _NOTABLE_ZEROS = 0.05
+# From afar there is no room for it.
+_BATCH_OF_IMAGES = re.compile(r"^[1?]×(?=[^×]+×[^×]+×[^×]+$)")
 _CHANGE_MARKS = {"added": "+ ", "removed": "− ", "changed": "Δ "}
 
 
@@ -78,7 +81,7 @@ class NodePainter:
     def tag(self, painter: QPainter, geometry: Geometry, look: Look, node: int, box: QRectF) -> None:
         """The name at a size that can be read, and below it as much as there is room for."""
         card, colour, name = _appearance(geometry, look, node)
-        radius = min(box.height() / 2, 9) if card.family in TERMINALS else 3
+        radius = min(box.height() / 2, 9) if card.is_terminal else 3
         self._shape(painter, box, card, colour, radius, 2.5)
         if card.zeros and card.zeros >= _NOTABLE_ZEROS and box.height() > _TAG_LINE:
             painter.fillRect(
@@ -90,7 +93,9 @@ class NodePainter:
         names = [name] if room == 1 or face.fits(name, width) else face.in_two(name)
         note = look.colouring.notes[node]
         shapes = [row.name for row in card.rows if row.zeros is not None][:1]
-        details = [note, *_totals(card)] if card.family == GROUP else [note, card.title, *shapes, *_totals(card)[1:]]
+        fused = f"{card.title} + {card.note}"
+        title = fused if card.note and self._small.fits(fused, width) else card.title
+        details = [note, *_totals(card)] if card.family == GROUP else [note, title, *shapes, *_totals(card)[1:]]
         details = [text for text in dict.fromkeys(details) if text and text != card.name]
         count = min(room, len(names) + len(details))
         line = QRectF(box.left() + 2, box.center().y() - count * _TAG_LINE / 2, width, _TAG_LINE)
@@ -100,6 +105,8 @@ class NodePainter:
             line.translate(0, _TAG_LINE)
         for left in range(count - len(names), 0, -1):
             used = self._as_many_as_fit(painter, line, CENTRE, details[: len(details) - left + 1])
+            if not used and card.family != GROUP:  # part of a long op type says more than an empty line
+                self._small.draw(painter, line, CENTRE, details[0])
             details = details[max(1, used) :]
             line.translate(0, _TAG_LINE)
 
@@ -107,7 +114,8 @@ class NodePainter:
         """The shape of a tag's result, beside the wire that carries it."""
         painter.setPen(self._colours.faint)
         area = QRectF(box.center().x() + 4, box.bottom() + 2, box.width() * 0.58, _TAG_LINE - 1)
-        self._tiny.draw(painter, area, LEFT, card.result.partition(" ")[0] if card.family in TERMINALS else card.result)
+        shape = card.result.partition(" ")[0] if card.is_terminal else card.result.partition(",")[0]
+        self._tiny.draw(painter, area, LEFT, _BATCH_OF_IMAGES.sub("", shape))
 
     def _as_many_as_fit(self, painter: QPainter, line: QRectF, alignment: Qt.AlignmentFlag, texts: list[str]) -> int:
         for count in range(len(texts), 0, -1):
@@ -119,13 +127,13 @@ class NodePainter:
     def card(self, painter: QPainter, geometry: Geometry, look: Look, node: int) -> None:
         colours, box = self._colours, geometry.rect(node)
         card, colour, name = _appearance(geometry, look, node)
-        radius, header = PILL / 2 if card.family in TERMINALS else 5, header_height(card)
+        radius, header = PILL / 2 if card.is_terminal else 5, header_height(card)
         self._shape(painter, box, card, colour, radius, 4)
         if box.height() > header:
             painter.fillRect(box.adjusted(1, header, -1, -3), colours.base)
         painter.setPen(theme.ink_on(colour))
         lines = QRectF(box.left() + _PADDING, box.top(), box.width() - 2 * _PADDING, header)
-        if card.family in TERMINALS:
+        if card.is_terminal:
             self._title.draw(painter, lines, CENTRE, name)
         else:
             self._header(painter, lines, card, name, look.colouring.notes[node] or card.note)

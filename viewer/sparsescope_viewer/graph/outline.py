@@ -12,8 +12,8 @@ from sparsescope.analysis.names.tree import Path, common_path
 from sparsescope.model import Model, Tensor, ops
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
-from sparsescope.text import dims, shorten
-from sparsescope_viewer.graph.cards import Card, op_card, terminal_card, title_of
+from sparsescope.text import dims, printable, shorten
+from sparsescope_viewer.graph.cards import Card, op_card, op_title, terminal_card
 from sparsescope_viewer.graph.layering import Link
 from sparsescope_viewer.state.scene import Scene, Side
 
@@ -47,6 +47,8 @@ class Outline:
         # For an op, those that prepare its constants and are not shown.
         self.folded: dict[int, set[int]] = defaultdict(set)
         self._shared_state: dict[Model, set[int]] = {}
+        # What the signature calls its inputs and outputs, by their key.
+        self._ports: dict[int, str] = {}
         if scene.after is scene.before:
             self._add(scene.before.model, BOTH)
         else:
@@ -70,12 +72,14 @@ class Outline:
         if item.op is not None:
             return op_card(side, side.model.ops[item.op], self._shared_state[side.model], is_folded=self.is_folded)
         assert item.tensor is not None
-        return terminal_card(side.model.tensors[item.tensor], item.role)
+        return terminal_card(item.name, side.model.tensors[item.tensor], item.role)
 
     def texts(self, item: Item, preferred: int) -> list[str]:
         """Its layer name and type, and the raw names and types of its tensors."""
         model = self.side_with(item, preferred).model
-        return [item.role, *_tensor_texts(model, [item.tensor])] if item.op is None else op_texts(model, item.op)
+        if item.op is None:
+            return [f"{item.role} {item.name}", *_tensor_texts(model, [item.tensor])]
+        return op_texts(model, item.op)
 
     def change_of(self, item: Item) -> Change | None:
         if item.sides != BOTH:
@@ -91,6 +95,9 @@ class Outline:
             return
         graph, names = model.subgraphs[self.subgraph], names_of(model)
         shared = self._shared_state[model] = {t for t, users in ops.state_users(model).items() if len(users) > 1}
+        for signature in (each for each in model.signatures if each.subgraph == self.subgraph):
+            self._ports |= {tensor: printable(name) for name, tensor in signature.inputs if name}
+            self._ports |= {~tensor: printable(name) for name, tensor in signature.outputs if name}
         hidden = self._fold(model) if self.is_folded else set()
         makers = {tensor: self._terminal(model.tensors[tensor], "Input", sides) for tensor in graph.inputs}
         for state in graph.tensors if shared else ():
@@ -122,7 +129,8 @@ class Outline:
 
     def _terminal(self, tensor: Tensor, role: str, sides: int) -> int:
         key = ~tensor.id if role == "Output" else tensor.id
-        self.items.setdefault(key, Item(key, shorten(tensor.label, 80), tensor=tensor.id, role=role)).sides |= sides
+        name = shorten(self._ports.get(key, tensor.label), 80)
+        self.items.setdefault(key, Item(key, name, tensor=tensor.id, role=role)).sides |= sides
         return key
 
     def _move_series_into_modules(self) -> None:
@@ -141,7 +149,7 @@ def op_texts(model: Model, op_id: int) -> list[str]:
     op, weights = model.ops[op_id], weights_of(model)
     constants = [weight.id for slot in range(len(op.inputs)) if (weight := weights.of(op, slot))]
     tensors = _tensor_texts(model, [*op.outputs, *constants])
-    return [names_of(model).op(op), f"{title_of(op.kind)}, {model.op_label(op)}", *tensors]
+    return [names_of(model).op(op), f"{op_title(op)}, {model.op_label(op)}", *tensors]
 
 
 def _tensor_texts(model: Model, ids: list[int | None]) -> list[str]:

@@ -33,7 +33,7 @@ class Route(NamedTuple):
 
 
 def header_height(card: Card) -> int:
-    return PILL if card.name == card.title else HEADER
+    return PILL if card.is_terminal else HEADER
 
 
 def card_height(card: Card) -> int:

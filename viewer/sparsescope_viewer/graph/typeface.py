@@ -27,7 +27,10 @@ class Typeface:
         return self.fit(text, width)[0] == text
 
     def in_two(self, text: str) -> list[str]:
-        """Broken after the separator that is nearest to its middle."""
+        """Broken after the separator that is nearest to its middle, or between the two names of a run."""
+        first, dots, last = text.partition(" … ")
+        if dots:
+            return [f"{first} …", last]
         breaks = [place + 1 for place, letter in enumerate(text[:-1]) if letter in _BREAKS]
         cut = min(breaks or [len(text) // 2], key=lambda place: abs(2 * place - len(text)))
         return [text[:cut].rstrip(), text[cut:]]

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from sparsescope_viewer.graph.spacing import Extent, Spacing
 
 LANE = 6
+# Below this zoom, a node has too little room for its name.
+READABLE_ZOOM = 0.36
 _GUTTER = 36
 _MOST_COLUMNS = 16
 # A graph that fits at this zoom gets no more columns. Each must gain this much, to be worth its detour.
@@ -27,7 +29,7 @@ class Column(NamedTuple):
 def columns_of(spacing: Spacing, room: Extent | None) -> list[Column]:
     """The columns that show best in a view of this size. Without one, there is one column."""
     crossing = Counter(stop.layer for path in spacing.paths for stop in path[1:])
-    best = _columns(spacing, [], crossing)
+    best = single = _columns(spacing, [], crossing)
     if room is None:
         return best
     for count in range(2, min(_MOST_COLUMNS, len(spacing.bands) // 2) + 1):
@@ -36,7 +38,8 @@ def columns_of(spacing: Spacing, room: Extent | None) -> list[Column]:
         columns = _columns(spacing, _cuts(spacing.starts(), count, crossing), crossing)
         if _zoom(columns, room) > _zoom(best, room) * _WORTHWHILE:
             best = columns
-    return best
+    # Where one tall group keeps the whole from being read anyway, columns beside it would only be detours.
+    return best if _zoom(best, room) >= min(READABLE_ZOOM, 2 * _zoom(single, room)) else single
 
 
 def extent_of(columns: list[Column]) -> Extent:

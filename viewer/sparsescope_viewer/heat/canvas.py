@@ -207,11 +207,8 @@ class HeatCanvas(QWidget):
         if not plot.contains(event.position()):
             self.hovered.emit("")
             return
-        cells, offset, (rows, columns) = (
-            _cells(self.view, figure),
-            event.position() - plot.topLeft(),
-            figure.sheet.shape,
-        )
+        cells, offset = _cells(self.view, figure), event.position() - plot.topLeft()
+        rows, columns = figure.sheet.shape
         row = min(rows - 1, int(cells.top() + offset.y() / plot.height() * cells.height()))
         column = min(columns - 1, int(cells.left() + offset.x() / plot.width() * cells.width()))
         self.hovered.emit(figure.describe_cell(row, column))

@@ -23,6 +23,7 @@ from sparsescope_viewer.heat.marks import Heads, Marks, heads_of, marks_for
 from sparsescope_viewer.heat.rulers import IDLE
 from sparsescope_viewer.heat.subjects import Subject, facts, idle_facts, pattern_facts
 from sparsescope_viewer.heat.thumbnails import ConfigStrip, Thumbnail, make_thumbnails
+from sparsescope_viewer.state.scene import View
 from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import STRETCH, Line, Segments, column, combo, label, row, tip
 from sparsescope_viewer.widgets.legend import Legend
@@ -30,6 +31,7 @@ from sparsescope_viewer.widgets.legend import Legend
 if TYPE_CHECKING:
     from sparsescope.analysis.configs import Config
 
+_FEW_ZEROS = 0.05
 _MODES = {
     Mode.ZEROS.value: "Where the weights are not zero. A zero is a value equal to the zero point",
     Mode.VALUES.value: "Signed real values, or in a diff their change. A pixel that covers many shows the most extreme",
@@ -43,6 +45,8 @@ class HeatPanel(QWidget):
         super().__init__()
         document, figures = self._document, self._figures = session.document, session.figures
         self.mode = Mode.ZEROS
+        # Until the user chooses a mode, it suits the tensor.
+        self._is_mode_chosen = False
         self._shown: Subject | None = None
         self._asked: tuple[object, ...] = ()
         self.title = Line(bold=True, elide=Qt.TextElideMode.ElideMiddle)
@@ -98,8 +102,17 @@ class HeatPanel(QWidget):
         self._set_mode(Mode.BLOCKS.value)
 
     def _set_mode(self, name: str) -> None:
-        self.mode = Mode(name)
+        self.mode, self._is_mode_chosen = Mode(name), True
         self._refresh()
+
+    def _suit_mode(self, before: Weight | None, after: Weight | None) -> None:
+        """The zeros of a tensor that has hardly any would be one plain colour."""
+        display = self._document.display
+        sides = zip(display.scene[:2], (before, after), strict=True) if display.scene else ()
+        shares = [side.summaries[weight.id].sparsity for side, weight in sides if weight]
+        is_dense = display.view is not View.DIFF and bool(shares) and max(shares) < _FEW_ZEROS
+        self.mode = Mode.VALUES if is_dense else Mode.ZEROS
+        self.modes.show_choice(self.mode.value)
 
     def _type_block(self, text: str) -> None:
         try:
@@ -111,6 +124,8 @@ class HeatPanel(QWidget):
     def _refresh(self) -> None:
         document, scene = self._document, self._document.display.scene
         before, after = scene.counterparts(document.display.selection) if scene else (None, None)
+        if not self._is_mode_chosen:
+            self._suit_mode(before, after)
         subject = Subject(
             before, after, document.display.view, self.mode, document.display.block, None, self.stored_order.isChecked()
         )
@@ -174,7 +189,6 @@ class HeatPanel(QWidget):
         if document.is_fresh or subject is None or (weight := subject.weight) is None:
             return
         model, target = self._model_of(weight), document.target
-        self._find_heads()
 
         def work() -> tuple[str, list[Thumbnail]]:
             return pattern_facts(model, weight), make_thumbnails(model, weight, sheet_of(weight), target, subject.block)
@@ -184,6 +198,7 @@ class HeatPanel(QWidget):
             self.strip.show_thumbnails(made[1], subject.block)
 
         document.tasks.start("configs", work, done, is_urgent=True)
+        self._find_heads()
 
     def _model_of(self, weight: Weight) -> Model:
         scene = self._document.display.scene
@@ -203,7 +218,7 @@ class HeatPanel(QWidget):
             self._mark()
 
         self._document.tasks.start(
-            "heads", lambda: {each: heads_of(model, each) for each, model in wanted.items()}, done
+            "heads", lambda: {each: heads_of(model, each) for each, model in wanted.items()}, done, after=("configs",)
         )
 
     def _mark(self) -> None:

@@ -28,6 +28,7 @@ def layer_menu(parent: QWidget, document: Document, model: Model, node: Node) ->
 
     passes = menu.addMenu("Apply a pass only here")
     passes.setToolTipsVisible(True)
+    passes.setEnabled(not node.is_signature)
     for pass_type in PASSES.values():
         passes.addAction(pass_type.name, partial(apply, pass_type)).setToolTip(tip(pass_type.summary))
     steps = menu.addMenu("Skip a step here")
@@ -35,7 +36,7 @@ def layer_menu(parent: QWidget, document: Document, model: Model, node: Node) ->
         skipping = replace(step, skip=(*step.skip, name))
         action = steps.addAction(f"{number + 1}. {step.name}", partial(pipeline.change_pass, number, skipping))
         action.setEnabled(name not in step.skip)
-    steps.setEnabled(not steps.isEmpty())
+    steps.setEnabled(not steps.isEmpty() and not node.is_signature)
     menu.addSeparator()
     menu.addAction("Copy name", partial(QApplication.clipboard().setText, node.name))
     if not node.is_module:

@@ -78,6 +78,7 @@ class LayersPanel(LazyPanel):
             self._is_new = True
             self.filter.clear()
             self.table.close_all()
+            self.table.unsort()
 
     def forget(self) -> None:
         self._document.tasks.cancel("blocks")

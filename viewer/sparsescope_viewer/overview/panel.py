@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QGridLayout, QToolButton
 
 from sparsescope.errors import SparsescopeError
 from sparsescope.profiling.layer_tree import Node
-from sparsescope.text import amount, counted, duration, percent, size
+from sparsescope.text import amount, counted, percent, size
 from sparsescope_viewer.overview.gains import CANDIDATES, Gain, gains, trial_recipes
-from sparsescope_viewer.state.metrics import BYTES, MACS, TIME, Metric, ModelFigures
+from sparsescope_viewer.state.metrics import BYTES, MACS, TIME, Metric, ModelFigures, run_time
 from sparsescope_viewer.state.session import Session
-from sparsescope_viewer.widgets.basics import Line, Segments, button, clear, column
+from sparsescope_viewer.widgets.basics import Line, Segments, button, clear, column, label
 from sparsescope_viewer.widgets.chart import ChartView
 from sparsescope_viewer.widgets.lazy import LazyPanel
 
@@ -60,12 +60,13 @@ class OverviewPanel(LazyPanel):
         # What each part was last made from, so that one new figure does not redo them all.
         self._made_from: dict[object, tuple[object, ...]] = {}
         self.measure.show_choice(BYTES.title)
-        self.headline, self.advice = Line(bold=True), Line(bold=True)
+        self.headline, self.advice = label(wrap=True, bold=True), Line(bold=True)
         self.chart, self.parts = ChartView(document, "layers"), ChartView(document, "file")
         self.parts.setFixedHeight(104)
         self.buttons: dict[str, QToolButton] = {}
         self._actions = QGridLayout()
         self._actions.setVerticalSpacing(3)
+        self._actions.setHorizontalSpacing(10)
         self._actions.setColumnStretch(2, 1)
         self.setLayout(
             column(self.headline, self.measure, self.chart, self.parts, self.advice, self._actions, margin=6)
@@ -93,8 +94,8 @@ class OverviewPanel(LazyPanel):
         profile, chosen = figures.profile, self.measure.choice
         facts = [counted(len(tree.side.model.ops), "op"), f"{percent(tree.root.totals.sparsity or 0)} zeros"]
         facts += [f"{amount(profile.macs)} multiply-adds"] if profile and profile.macs else []
-        facts += [f"{duration(profile.seconds)} in {profile.runtime}"] if profile and profile.seconds else []
-        self.headline.say(" · ".join(facts))
+        facts += [f"{run_time(profile)} in {profile.runtime}"] if profile and profile.seconds else []
+        self.headline.setText(" · ".join(facts))
         if self._is_new(self.parts, profile and profile.file):
             self._show(self.parts, partial(_parts, profile) if profile else None)
         metric = _METRICS.get(chosen)
@@ -133,7 +134,8 @@ class OverviewPanel(LazyPanel):
         if is_possible and not document.other:
             runners = {fix: document.runner(recipe) for fix, recipe in trial_recipes(document.pipeline.recipe).items()}
             work, failed = partial(gains, runners), lambda error: self.advice.say(str(error))
-            document.tasks.start("gains", work, self._offer, failed=failed, status="Trying passes")
+            first = "configs", "findings", self.chart.channel, self.parts.channel
+            document.tasks.start("gains", work, self._offer, failed=failed, status="Trying passes", after=first)
 
     def _note_cancelled(self, channel: str) -> None:
         if channel == "gains":

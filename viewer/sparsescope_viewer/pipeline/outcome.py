@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from sparsescope.formats import image_of
 from sparsescope.text import duration, size, size_verdict
+from sparsescope_viewer.state.metrics import run_time
 from sparsescope_viewer.state.session import Session
 from sparsescope_viewer.widgets.basics import Line, row, tip
 
@@ -17,12 +18,8 @@ class OutcomeLine(QWidget):
         super().__init__()
         document, assessment = session.document, session.assessment
         self._document, self._assessment, self._figures = document, assessment, session.figures
-        self.size_line, self.speed_line, self.fit_line, self.check_line = (
-            Line(bold=True),
-            Line(),
-            Line(bold=True),
-            Line(),
-        )
+        self.size_line, self.fit_line = Line(bold=True), Line(bold=True)
+        self.speed_line, self.check_line = Line(), Line()
         for line in (self.size_line, self.speed_line, self.fit_line):
             line.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Fixed)
         self.check_line.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -54,7 +51,7 @@ class OutcomeLine(QWidget):
         cost, profile = self._assessment.cost, self._figures.shown.profile
         if cost is None:
             is_plain = not self._document.pipeline.recipe.passes and not self._document.other
-            return duration(profile.seconds) if is_plain and profile and profile.seconds else "", "text"
+            return run_time(profile) if is_plain and profile else "", "text"
         if cost.latency is None:
             return "not timed", "faint"
         if cost.latency.before is None:

@@ -177,8 +177,7 @@ class Commands:
         save: Callable[[Path], object] | None,
         then: Callable[[], object] = lambda: None,
     ) -> None:
-        path = self._ask_to_save(title, stem, filters) if save else None
-        if path is None or save is None:
+        if save is None or (path := self._ask_to_save(title, stem, filters)) is None:
             return
 
         def done(_: object) -> None:

@@ -197,5 +197,15 @@ class Workspace(QMainWindow):
         if is_searching and not self._was_searching:
             self.centre.setCurrentWidget(self.pages["trade_off"])
         elif self._was_searching and not is_searching and self._session.figures.shown.of(SENSITIVITY):
-            self.layers.choose_columns([*self.layers.titles, SENSITIVITY.title])
+            self._offer_column(SENSITIVITY.title)
         self._was_searching = is_searching
+
+    def _offer_column(self, title: str) -> None:
+        """Adds it to Layers, and widens that for it. If the tabs in the centre cannot spare the room, it stays out."""
+        titles, table, corner = self.layers.titles, self.layers.table, self.centre.cornerWidget()
+        self.layers.choose_columns([*titles, title])
+        lacking = table.horizontalHeader().length() - table.viewport().width() if table.isVisible() else 0
+        if lacking > max(0, self.centre.width() - self.centre.tabBar().sizeHint().width() - corner.width()):
+            self.layers.choose_columns(titles)
+        elif lacking > 0:
+            self.resizeDocks([self.left], [self.left.width() + lacking], Qt.Orientation.Horizontal)

@@ -80,7 +80,7 @@ class Assessment(QObject):
 
             return inspect(model, target)
 
-        document.tasks.start("findings", work, self._show_findings, status="Looking for findings")
+        document.tasks.start("findings", work, self._show_findings, status="Looking for findings", after=("configs",))
 
     def _show_findings(self, findings: "list[Finding] | None") -> None:
         self.findings = findings

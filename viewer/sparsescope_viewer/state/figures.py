@@ -26,6 +26,10 @@ class _Subject(NamedTuple):
     samples: "Samples | None"
     baseline: Model | None = None
 
+    @property
+    def setting(self) -> tuple[object, ...]:
+        return self.result.target, self.samples
+
 
 _Job = Callable[[_Subject, ModelFigures], ModelFigures]
 
@@ -146,11 +150,7 @@ class Figures(QObject):
         self._studies, self._is_cancelled = {}, False
         for model in (scene.after.model, scene.before.model) if scene else ():
             subject, study = self._subject(model), earlier.get(model)
-            is_same = study and (study.subject.result.target, study.subject.samples) == (
-                subject.result.target,
-                subject.samples,
-            )
-            self._studies[model] = study if study and is_same else _Study(subject)
+            self._studies[model] = study if study and study.subject.setting == subject.setting else _Study(subject)
         self._delay.start()
         if self._running and self._running != next(self._jobs(), None):
             self._stop()

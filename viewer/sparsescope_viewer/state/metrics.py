@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from sparsescope.text import amount, duration, percent, size
+from sparsescope.text import amount, duration, percent, shorten, size
 
 if TYPE_CHECKING:
     from sparsescope.profiling.figures import Activity, LayerChanges, Profile
@@ -29,6 +29,15 @@ def _error(share: float) -> str:
 
 def _time(seconds: float) -> str:
     return "<1 µs" if seconds < 1e-6 else duration(seconds)
+
+
+def run_time(profile: "Profile") -> str:
+    """No one run takes the time of several signatures, so two are listed, and more are said to be added up."""
+    times = {each.subgraph: (each.name, each.seconds) for each in profile.signatures if each.seconds}
+    if len(times) == 2:
+        return ", ".join(f"{shorten(name, 16)} {duration(seconds)}" for name, seconds in times.values())
+    total = duration(profile.seconds) if profile.seconds else ""
+    return f"{total} for all {len(times):,} signatures" if len(times) > 2 else total
 
 
 def _yes_or_no(share: float) -> str:

@@ -30,6 +30,8 @@ class _Task:
     cannot_be_undone: bool
     # The user is waiting to see its result, so work in the background holds back.
     is_urgent: bool
+    # Channels whose work goes first. With many threads at once, the window would queue for the GIL behind them all.
+    after: tuple[str, ...]
     cancel: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
     result: Any = None
@@ -86,13 +88,14 @@ class Tasks(QObject):
         status: str = "",
         cannot_be_undone: bool = False,
         is_urgent: bool = False,
+        after: tuple[str, ...] = (),
     ) -> None:
         """`done` or `failed` is called on the GUI thread, unless the work is cancelled first."""
         if self._is_shut_down:
             return
         self.cancel(channel)
-        self._waiting[channel] = _Task(channel, work, done, failed, status, cannot_be_undone, is_urgent)
-        self._advance(channel)
+        self._waiting[channel] = _Task(channel, work, done, failed, status, cannot_be_undone, is_urgent, after)
+        self._advance()
         self.changed.emit()
 
     @contextmanager
@@ -134,16 +137,18 @@ class Tasks(QObject):
 
     def shut_down(self) -> None:
         self._is_shut_down = True
-        self.cancel(*self._running)
+        self.cancel(*self._running, *self._waiting)
         for task in self._running.values():
             if task.thread:
                 task.thread.join()
         self._running.clear()
 
-    def _advance(self, channel: str) -> None:
+    def _advance(self) -> None:
         """One thread per channel, so that dragging a slider cannot pile up work."""
-        if channel not in self._running and channel in self._waiting:
-            task = self._running[channel] = self._waiting.pop(channel)
+        for channel, task in list(self._waiting.items()):
+            if any(busy in self._running for busy in (channel, *task.after)):
+                continue
+            self._running[channel] = self._waiting.pop(channel)
             task.thread = threading.Thread(target=self._work, args=(task,), name=f"sparsescope {channel}", daemon=True)
             task.thread.start()
 
@@ -182,7 +187,7 @@ class Tasks(QObject):
         if task is None or task.thread is None:
             return
         task.thread.join()
-        self._advance(channel)
+        self._advance()
         if task.is_complete and (not task.cancel.is_set() or task.cannot_be_undone):
             self._finishing.append(task)
             try:

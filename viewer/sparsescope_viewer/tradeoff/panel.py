@@ -40,7 +40,7 @@ def _chart(trials: Trials, points: "list[Point]", is_by_size: bool) -> "Chart":
         "Largest error of an output" if not trials.budget.is_drop else "Same answer" if accuracy is None else "Accuracy"
     )
     across, wording = ("File size", size) if is_by_size else ("Time on this machine", duration)
-    return partial(trade_off, dots, (across, up), wording, quality(trials.budget.share))
+    return partial(trade_off, dots, (across, f"{up}, in LiteRT"), wording, quality(trials.budget.share))
 
 
 class TradeOffPanel(LazyPanel):
@@ -67,7 +67,9 @@ class TradeOffPanel(LazyPanel):
             return
         self.chart.show_chart(partial(_chart, trials, list(trials.points), self.axis.buttons["Size"].isChecked()))
         tried = f"{counted(len(trials.points), 'pipeline')} tried{' so far' * is_searching}. Click one to preview it."
-        self.notes.setText(" ".join([tried, *(f"{n[0].upper()}{shorten(n[1:], 200)}." for n in trials.notes[:3])]))
+        # The first note of a success lists its passes, which the pipeline shows better.
+        notes = trials.notes[:3] if trials.chosen is None else trials.notes[1:3]
+        self.notes.setText(" ".join([tried, *(f"{note[0].upper()}{shorten(note[1:], 200)}." for note in notes)]))
         self._mark()
 
     def _mark(self) -> None:

@@ -72,7 +72,7 @@ class ChartView(QWidget):
         self._draw()
 
     def say(self, message: object) -> None:
-        self._document.tasks.cancel(self._channel)
+        self._document.tasks.cancel(self.channel)
         self._make, self._image, self.spots, self.message = None, None, [], str(message)
         self.update()
 
@@ -100,19 +100,14 @@ class ChartView(QWidget):
         self._document.requests.save_picture.emit(self.name, save)
 
     @property
-    def _channel(self) -> str:
+    def channel(self) -> str:
         return f"chart {self.name}"
 
     def _draw(self) -> None:
-        make, colours, width, height, scale = (
-            self._make,
-            _colours(),
-            self.width(),
-            self.height(),
-            self.devicePixelRatioF(),
-        )
+        make = self._make
         if make is None or not self.isVisible():
             return
+        colours, width, height, scale = _colours(), self.width(), self.height(), self.devicePixelRatioF()
 
         def work() -> "tuple[QImage, list[Spot]]":
             from sparsescope.charts.canvas import Ink, render
@@ -124,7 +119,7 @@ class ChartView(QWidget):
             self._image, self.spots = made
             self.update()
 
-        self._document.tasks.start(self._channel, work, done, failed=self.say)
+        self._document.tasks.start(self.channel, work, done, failed=self.say)
         self.update()
 
     def _spot_at(self, point: QPointF) -> "Spot | None":

@@ -28,6 +28,7 @@ from PySide6.QtWidgets import (
 
 from sparsescope_viewer.widgets import theme
 from sparsescope_viewer.widgets.basics import tip
+from sparsescope_viewer.widgets.eliding import fitted_name
 
 Row = TypeVar("Row")
 Index = QModelIndex | QPersistentModelIndex
@@ -141,16 +142,17 @@ class _CellDelegate(QStyledItemDelegate):
         if fill:
             painter.fillRect(cell, fill)
         area, text = cell.adjusted(3, 0, -3, 0), column.text(row)
-        shortening = Qt.TextElideMode.ElideMiddle if column.is_path else Qt.TextElideMode.ElideRight
         painter.setPen(theme.ink_on(fill) if fill else colours.text)
         if column.branch:
             depth, is_open = column.branch(row)
             area.setLeft(area.left() + (depth + 1) * INDENT + 2)
             if is_open is not None:
                 _paint_arrow(painter, QPointF(area.left() - 8, cell.center().y() + 1), is_open)
-        painter.drawText(
-            area, _RIGHT if column.is_number else _LEFT, metrics.elidedText(text, shortening, area.width())
-        )
+        if column.is_path:
+            text = fitted_name(text, metrics, area.width())
+        else:
+            text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, area.width())
+        painter.drawText(area, _RIGHT if column.is_number else _LEFT, text)
         if column.bar and (share := column.bar(row)) is not None:
             painter.fillRect(area.left(), cell.bottom() - 3, area.width(), 3, colours.line)
             painter.fillRect(area.left(), cell.bottom() - 3, round(area.width() * share), 3, theme.ZEROS)
@@ -183,7 +185,7 @@ class Table(QTableView, Generic[Row]):
         header.setHighlightSections(False)
         header.setMinimumSectionSize(20)
         header.setSortIndicatorShown(True)
-        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.unsort()
         header.setSortIndicatorClearable(True)
         header.sortIndicatorChanged.connect(self._sort)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
@@ -255,6 +257,9 @@ class Table(QTableView, Generic[Row]):
         self.setAutoScroll(True)
         if scroll and found >= 0 and not 0 <= self.rowViewportPosition(found) < self.viewport().height() - 20:
             self.scrollTo(current, QAbstractItemView.ScrollHint.PositionAtCenter)
+
+    def unsort(self) -> None:
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
 
     def _sort(self, section: int) -> None:
         self._sorted_by = self.source.columns[section].title if section >= 0 else None
