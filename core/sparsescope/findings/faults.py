@@ -1,6 +1,7 @@
 """Errors and warnings: what a target will refuse or get wrong."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import takewhile
@@ -123,7 +124,7 @@ class _Inspection:
                 self._add("error", f"tensor {tensor.label} is damaged: {summary.problem}", tensor=tensor)
                 continue
             self._check_weight(summary.weight)
-            self._check_lookups(summary.weight)
+            self._check_gpu_readers(summary.weight)
             if tensor.is_sparse:
                 self._check_sparse(summary.weight)
 
@@ -154,7 +155,11 @@ class _Inspection:
             if finding.severity == "error":
                 raise _ErrorFound(finding._replace(ops=(op.id,) if op else ()))
             return
-        _, group = self._found.setdefault((finding.severity, finding.problem), (finding, {}))
+        key = finding.severity, finding.problem
+        first, group = self._found.setdefault(key, (finding, {}))
+        if isinstance(first.fix, Quantize) and isinstance(finding.fix, Quantize) and first is not finding:
+            only = tuple(dict.fromkeys(first.fix.only + finding.fix.only))
+            self._found[key] = first._replace(fix=replace(first.fix, only=only)), group
         if op:
             group[op.id] = op
 
@@ -298,11 +303,15 @@ class _Inspection:
             if is_dequantized_as_constant and (fault := gpu.dequantized_fault(self._model, tensor, use)):
                 self._harm(fault, use.op, tensor, FoldDequantize())
 
-    def _check_lookups(self, weight: Weight) -> None:
-        model, table = self._model, weight.tensor
-        for use in weight.uses if self._target.has_gpu and not weight.chain else ():
-            if fault := gpu.lookup_fault(model, table, use):
-                self._harm(fault, use.op, table, self._requantizing(weight))
+    def _check_gpu_readers(self, weight: Weight) -> None:
+        model, tensor = self._model, weight.tensor
+        for use in weight.uses if self._target.has_gpu else ():
+            if use.is_filter:
+                fault = gpu.flattening_fault(model, use.op)
+            else:
+                fault = None if weight.chain else gpu.lookup_fault(model, tensor, use)
+            if fault:
+                self._harm(fault, use.op, tensor, self._requantizing(weight) if tensor.is_quantized else None)
 
     def _requantizing(self, weight: Weight) -> Pass:
         return Quantize(activations="float", only=(selector(self._model, weight.tensor),))

@@ -1,6 +1,6 @@
-"""What LiteRT's GPU accelerator does with weights that other ops prepare. It reports none of its mistakes."""
+"""The forms of weights and layers that LiteRT's GPU accelerator gets wrong. It reports few of its mistakes."""
 
-from sparsescope.model import DType, Model, Tensor, ops
+from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.weights import Use
 from sparsescope.targets.rules import GPU, Fault, Harm
 
@@ -61,6 +61,23 @@ def lookup_fault(model: Model, table: Tensor, use: Use) -> Fault | None:
     is_hybrid = use.op.kind == "EMBEDDING_LOOKUP" and use.is_lookup and result is not None and result.dtype.is_float
     if is_hybrid and table.dtype in (DType.INT8, DType.INT4) and table.scale_count == 1 < table.shape[0]:
         return Fault(Harm.WRONG, f"{_NAME} misreads an EMBEDDING_LOOKUP whose {table.dtype} table has one scale", GPU)
+    return None
+
+
+def flattening_fault(model: Model, op: Op) -> Fault | None:
+    """What goes wrong if an FC is left to lay its input out in rows, with no RESHAPE before it."""
+    if op.kind != ops.FULLY_CONNECTED or op.option("keep_num_dims"):
+        return None
+    data, weights = model.operand(op, 0), model.operand(op, ops.FILTER_SLOT)
+    if data is None or weights is None or data.dtype is DType.INT16:
+        return None
+    shape = data.dynamic_shape
+    if not shape or shape[-1] < 0 or min(weights.shape, default=0) < 1 or data.elements % weights.shape[-1]:
+        return None
+    if shape[-1] != weights.shape[-1]:
+        return Fault(Harm.WRONG, f"{_NAME} needs a RESHAPE before a FULLY_CONNECTED that flattens its input", GPU)
+    if weights.is_quantized and (len(shape) == 1 or any(extent != 1 for extent in shape[1:-1])):
+        return Fault(Harm.WRONG, f"{_NAME} needs a RESHAPE before a quantized FULLY_CONNECTED that merges axes", GPU)
     return None
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from sparsescope.analysis.diff import first_changed_weight
 from sparsescope.findings import faults
+from sparsescope.pipeline import run_pipeline
+from sparsescope.runtime.verification import verify
 from sparsescope.targets import GPU, LITERT, LITERT_CPU
 from tests import nets
 from tests.nets import Net, kinds, named, one_fc, pruned
@@ -139,3 +141,29 @@ def test_an_fc_behind_dequantize_of_integers_is_a_gpu_error():
     assert (finding.backend, errors(apply(one_fc("weight-only"), finding.fix))) == (GPU, [])
     assert errors(one_conv("weight-only")) == errors(one_fc("fp16")) == []
     assert errors(apply(one_fc("weight-only"), ENCODE)) == []
+
+
+def flattening_layers(kind, shape, width, **fields):
+    net = nets.Net(kind)
+    x = net.data(shape, **fields)
+    return net.model(net.add(net.fc(x, nets.pruned((32, width), 0)), net.fc(x, nets.pruned((32, width), 0, seed=1))))
+
+
+@pytest.mark.parametrize("kind", ["hybrid-pc", "int8-pc"])
+@pytest.mark.parametrize(("shape", "width"), [((1, 12, 64), 64), ((1, 4, 4, 16), 256)])
+def test_quantized_layers_that_flatten_their_input_are_an_error_that_one_reshape_mends(kind, shape, width):
+    model = flattening_layers(kind, shape, width)
+    (finding,) = faults(model, LITERT)
+    result = apply(model, finding.fix)
+    assert faults(result, LITERT) == []
+    assert nets.kinds(result).count("RESHAPE") == 1
+    assert_close(model, result, 0, 0.01)
+
+
+def test_quantize_adds_that_reshape_only_for_the_gpu():
+    model = flattening_layers("float", (1, 12, 64), 64, shape_signature=(1, -1, 64))
+    assert faults(model, LITERT) == []
+    assert "RESHAPE" not in nets.kinds(apply(model, "quantize", target="litert-cpu"))
+    result = apply(model, "quantize")
+    assert faults(result, LITERT) == []
+    assert verify(run_pipeline(model, ["quantize"])).worst.error < 0.02

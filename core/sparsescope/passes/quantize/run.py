@@ -14,6 +14,7 @@ from sparsescope.passes.fitted_layers import calibrated
 from sparsescope.passes.quantize import Quantize
 from sparsescope.passes.quantize.activations import Rewiring
 from sparsescope.passes.quantize.fitted import refit
+from sparsescope.passes.quantize.flattening import flatten_first
 from sparsescope.passes.quantize.forms import Way, has_hybrid_kernels, is_weights
 from sparsescope.passes.quantize.plan import CONVERSIONS, Plan
 from sparsescope.passes.quantize.ranges import ranges_of
@@ -47,6 +48,8 @@ def quantize(job: Job, step: Quantize) -> None:
             job.skipped(weight.tensor, outcome if isinstance(outcome, str) else unfit)
         else:
             job.applied(weight.tensor, _account(job, outcome, remarks.get(weight.id, "")), after=sizes[weight.id])
+    if job.target.has_gpu:
+        flatten_first(job)
     if plan:
         _note_plan(job, plan, step)
     elif step.activations == "float" and DType.INT8 in _layer_types(job.model):
