@@ -455,3 +455,13 @@ def test_the_graph_can_have_the_window_to_itself(user):
 
 def test_an_op_that_is_named_as_its_type_has_room_for_both_lines():
     assert header_height(Card("edgetpu-custom-op", "Custom", name="edgetpu-custom-op")) == HEADER
+
+
+def test_find_goes_to_a_layer_name_before_a_fused_raw_name(user):
+    model = nets.mlp(widths=(16, 16, 16))
+    for op, name in zip(list(model.ops.values()), ("value", "query"), strict=True):
+        model = nets.changed(model, model.operand(op, 1).name, name=f"net/{name}_proj/MatMul")
+        model = nets.changed(model, model.result(op).name, name=f"net/{name}_proj/BiasAdd;net/query_proj/Reshape")
+    user.open(model)
+    user.type(user.graph.finder.field, "query")
+    assert (user.heat.title.text(), user.graph.finder.count.text()) == ("query_proj", "1 of 3")

@@ -63,7 +63,7 @@ def test_models_and_inputs_can_be_dropped(user, tmp_path):
     user.drop(saved(nets.mlp(), tmp_path / "dropped.tflite"))
     wait_until(lambda: user.window.is_drawn)
     assert "dropped.tflite" in user.window.windowTitle()
-    np.save(tmp_path / "x.npy", np.ones((9, 64), np.float32))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(9, 64)).astype(np.float32))
     user.drop(tmp_path / "x.npy")
     user.add_pass("prune")
     user.await_check()

@@ -37,9 +37,7 @@ def _confusion(accuracy: "Accuracy") -> "Chart":
 
 
 def _description(summary: "Summary") -> str:
-    classes = [
-        f"{shorten(each.name, 20)}: {each.samples:,}" for each in summary.classes[:_LISTED_CLASSES]
-    ]
+    classes = [f"{shorten(each.name, 20)}: {each.samples:,}" for each in summary.classes[:_LISTED_CLASSES]]
     classes += ["…"] * (len(summary.classes) > _LISTED_CLASSES)
     facts = "; ".join(filter(None, (summary.headline, summary.range_basis, summary.class_basis, *summary.notes)))
     return f"{shorten(facts, 400)}." + (f"\nSamples by class – {', '.join(classes)}" if classes else "")

@@ -28,7 +28,7 @@ from sparsescope_viewer.widgets.basics import tip
 
 ZOOM_STEP = 1.25
 _SURVEY_ZOOM, _READING_ZOOM, _CLOSEST = 0.5, 0.9, 4.0
-_DRAG_FROM = 4
+_DRAG_FROM, _ROOM_FOR_HEADER = 4, 112
 _ARROWS = {Qt.Key.Key_Left: (0, -1), Qt.Key.Key_Right: (0, 1), Qt.Key.Key_Up: (1, -1), Qt.Key.Key_Down: (1, 1)}
 
 
@@ -113,7 +113,7 @@ class GraphCanvas(QWidget):
         seen.moveCenter(box.center())
         if frame is not None:
             seen.translate(-_shift_into(self.graph.rect(frame).adjusted(-8, -8, 8, 8), seen))
-            seen.translate(-_shift_into(box.adjusted(-16, -64, 16, 16), seen))
+            seen.translate(-_shift_into(box.adjusted(-16, -_ROOM_FOR_HEADER, 16, 16), seen))
         self.camera.look_at(seen.center())
 
     def reveal(self, node: int) -> None:

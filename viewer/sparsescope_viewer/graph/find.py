@@ -44,9 +44,10 @@ def find_matches(outline: Outline, side: int, sides: int, query: str, *, is_rege
         return Matches(problem="bad pattern")
     except ChildError:
         return Matches(problem="too slow")
-    # The layer of exactly that name comes before the reshapes around it.
-    matched = [items[number] for number in found if number < len(items)]
-    here = tuple(item.key for item in sorted(matched, key=lambda item: item.name.lower() != query.lower()))
+    matched, wanted = [items[number] for number in found if number < len(items)], query.lower()
+    # The layer of exactly that name comes first. Raw names list all that was fused, so their matches come last.
+    matched.sort(key=lambda item: (item.name.lower() != wanted, wanted not in item.name.lower()))
+    here = tuple(item.key for item in matched)
     return Matches(here, tuple(others[number - len(items)] for number in found[len(here) :]), "no match")
 
 

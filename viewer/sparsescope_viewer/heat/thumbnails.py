@@ -121,6 +121,8 @@ class ConfigButton(QAbstractButton):
             for number, (top, text, colour) in enumerate(lines):
                 painter.setFont(theme.font(10, bold=number == 0))
                 if painter.fontMetrics().horizontalAdvance(text) > area.width() - 6:
+                    painter.setFont(theme.font(9, bold=number == 0))
+                if painter.fontMetrics().horizontalAdvance(text) > area.width() - 4:
                     text = text.removesuffix(" empty")
                 painter.setPen(colour)
                 painter.drawText(QRectF(0, top, area.width(), _LINE), Qt.AlignmentFlag.AlignCenter, text)
