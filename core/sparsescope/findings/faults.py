@@ -14,7 +14,7 @@ from sparsescope.errors import TensorError
 from sparsescope.findings.finding import Finding, Severity
 from sparsescope.findings.shapes import with_shape_faults
 from sparsescope.formats.schema import SCHEMAS
-from sparsescope.model import Model, Op, Tensor, ops
+from sparsescope.model import DType, Model, Op, Tensor, ops
 from sparsescope.model.dtypes import SPARSE_TYPES
 from sparsescope.model.entries import stray_output
 from sparsescope.model.kinds import kind_of
@@ -251,6 +251,8 @@ class _Inspection:
             weight = self._weights.of(op, 0) if op.kind == "DEQUANTIZE" else None
             why = f"{op.kind} of {form(subject)} is not supported by {target.title}"
             self._harm(Fault(harm, why), op, weight.tensor if weight else None, FoldDequantize() if weight else None)
+        if target.has_gpu and subject and subject.dtype is DType.INT8 and gpu.mixes_ranks(model, op):
+            self._harm(gpu.MIXED_RANKS, op)
         if not target.has_grouped_convolution and ops.is_grouped(model, op):
             self._harm(Fault(Harm.WRONG, f"grouped convolution is not supported by {target.title}"), op)
         if not target.has_transpose_conv_bias and op.kind == "TRANSPOSE_CONV" and op.input(3) is not None:

@@ -1,12 +1,21 @@
 """The forms of weights and layers that LiteRT's GPU accelerator gets wrong. It reports few of its mistakes."""
 
 from sparsescope.model import DType, Model, Op, Tensor, ops
-from sparsescope.model.weights import Use
+from sparsescope.model.weights import Use, weights_of
 from sparsescope.targets.rules import GPU, Fault, Harm
 
 _NAME = "LiteRT's GPU accelerator"
 LOST_BIAS = Fault(Harm.WRONG, f"{_NAME} drops the bias of a FULLY_CONNECTED whose weights come from DENSIFY", GPU)
 NO_DETOUR = Fault(Harm.WRONG, f"{_NAME} misreads a DEQUANTIZE straight after DENSIFY", GPU)
+MIXED_RANKS = Fault(Harm.WRONG, f"{_NAME} mishandles arithmetic on int8 activations of different ranks", GPU)
+_BROADCASTING = ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM")
+
+
+def mixes_ranks(model: Model, op: Op) -> bool:
+    """Whether the op broadcasts one activation over another of a higher rank. That is right only in float."""
+    if op.kind not in _BROADCASTING or not weights_of(model).behind.keys().isdisjoint(op.inputs):
+        return False
+    return len({len(model.tensors[tensor].shape) for tensor in op.inputs if tensor is not None}) > 1
 
 
 def _is_gpu_fc(model: Model, use: Use) -> bool:

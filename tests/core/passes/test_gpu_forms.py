@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sparsescope.analysis.diff import first_changed_weight
+from sparsescope.data.samples import Samples
 from sparsescope.findings import faults
 from sparsescope.pipeline import run_pipeline
 from sparsescope.runtime.verification import verify
@@ -167,3 +168,18 @@ def test_quantize_adds_that_reshape_only_for_the_gpu():
     result = apply(model, "quantize")
     assert faults(result, LITERT) == []
     assert verify(run_pipeline(model, ["quantize"])).worst.error < 0.02
+
+
+def test_a_sum_of_activations_of_two_ranks_stays_in_float_for_the_gpu():
+    net = Net()
+    x = net.data((1, 12, 64))
+    total = net.add(net.fc(x, pruned((64, 64), 0), keep_num_dims=True), net.fc(x, pruned((64, 64), 0, seed=1)))
+    model = net.model(net.fc(total, pruned((16, 64), 0), keep_num_dims=True))
+    samples = Samples({"x": np.random.default_rng(0).normal(size=(16, 12, 64))})
+    for_gpu, for_cpu = (
+        run_pipeline(model, ["quantize:activations=int8"], target, samples=samples).model
+        for target in (LITERT, LITERT_CPU)
+    )
+    assert named(for_gpu, total.name).dtype.is_float
+    assert faults(for_gpu, LITERT) == []
+    assert any("different ranks" in finding.problem for finding in faults(for_cpu, LITERT))

@@ -14,6 +14,7 @@ from sparsescope.passes.base import LEFT_OUT, Job
 from sparsescope.passes.quantize.forms import fault_with, output_axis, storages
 from sparsescope.passes.quantize.steps import Groups, Range, as_int8, step_for
 from sparsescope.passes.quantize.weights import unreadable
+from sparsescope.targets import gpu
 
 _CLAMPS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
@@ -98,6 +99,8 @@ class Plan:
             return "the data gives its values no finite range"
         if job.target.op_harm(op.kind, as_int8(model.tensors[tensors[0]], (1, 0))):
             return f"{job.target.title} has no int8 kernel for it"
+        if job.target.has_gpu and gpu.mixes_ranks(model, op):
+            return gpu.MIXED_RANKS.why
         return self._constants_obstacle(op)
 
     def _is_selected(self, op: Op, scaling: Scaling) -> bool:
