@@ -43,6 +43,7 @@ class Studio:
         self.space.results.setVisible(bool(specs))
         for tabs in (self.space.centre, *self.space.docks):
             tabs.setCurrentIndex(0)
+        self.document.display.set_block(Block(1, 4))
         self.space.heat.modes.buttons["Zeros"].click()
         for spec in specs:
             self.document.pipeline.add_pass(parse_pass(spec))
@@ -61,6 +62,7 @@ class Studio:
     def shoot_all(self) -> None:
         document, space = self.document, self.space
         heat, graph, unfold = space.heat, space.graph.canvas, self.window.menus.actions["Unfold"].trigger
+        values = heat.modes.buttons["Values"].click
 
         def diff() -> None:
             document.display.set_view(View.DIFF)
@@ -85,14 +87,15 @@ class Studio:
         zoom = (lambda: document.display.set_block(Block(4, 4)), lambda: heat.canvas.zoom_by(5))
         self.shoot("block-configs", show_blocks, *zoom)
         self.example("digits")
-        self.shoot("optimized", lambda: self.window.session.optimizer.start(Goal("size")), cost)
+        self.shoot("optimized", lambda: self.window.session.optimizer.start(Goal("size")), cost, graph.fit)
         self.example("digits", "sparse-encode")
         self.shoot("diff-sparse-encode", unfold, diff, graph.fit)
         self.example("hybrid", "decompose-hybrid")
-        self.shoot("diff-decompose-hybrid", lambda: document.set_target(TARGETS["litert"]), diff, graph.fit)
+        self.shoot("diff-decompose-hybrid", lambda: document.set_target(TARGETS["litert-cpu"]), diff, graph.fit)
+        document.set_target(TARGETS["litert"])
         unfold()
         self.example("state", "split-state")
-        self.shoot("diff-split-state", lambda: document.display.set_view(View.SPLIT), graph.fit)
+        self.shoot("diff-split-state", values, lambda: document.display.set_view(View.SPLIT), graph.fit)
         self.example("shuffle", "shuffle:fix_batch=true")
         self.shoot("diff-shuffle", diff, graph.fit)
         self.example("digits", "prune:sparsity=0.8,block=1x4", select="dense_1/kernel")
@@ -100,7 +103,7 @@ class Studio:
         self.example("dense")
         self.shoot("trade-off", search)
         self.example("digits", "trim-channels", select="dense_3/kernel")
-        dark = (lambda: self.window.set_theme("Dark"), heat.modes.buttons["Values"].click)
+        dark = (lambda: self.window.set_theme("Dark"), values)
         self.shoot("dark", *dark, lambda: document.display.set_view(View.SPLIT), graph.fit)
         self.window.set_theme("Light")
         if not VISUAL_WAKE_WORDS.exists():
@@ -112,7 +115,7 @@ class Studio:
         self.open(Request(VISUAL_WAKE_WORDS))
         self.shoot("treemap", lambda: space.bring_forward(space.overview))
         self.open(Request(VISUAL_WAKE_WORDS), "sparse-encode", select="model/conv2d_8/Conv2D")
-        self.shoot("overview", space.results.hide, lambda: document.display.set_block(Block(1, 16)))
+        self.shoot("overview", space.results.hide, lambda: document.display.set_block(Block(1, 16)), graph.fit)
 
 
 def main() -> None:

@@ -65,7 +65,8 @@ class User:
     # Hands
 
     def click(self, widget, at=None, *, settle=True):
-        assert widget.isVisible()
+        if not widget.isVisible():  # Qt shows a new widget only at its next turn
+            wait_until(widget.isVisible)
         QTest.mouseClick(widget, LEFT, PLAIN, at or widget.rect().center())
         if settle:
             self.settle()

@@ -74,7 +74,8 @@ def sweep(curves: Sequence[Curve], sparsity: float, figure: Figure, ink: Ink) ->
     for axes, curve in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         axes.plot(*zip(*curve.points, strict=True), "o-", color=ink.accent, markersize=4)
         axes.axvline(sparsity, color=_PART_COLOURS[Part.SPARSE_INDICES])
-        axes.set(title=curve.title, xlabel="Share of zeros", xlim=(-0.03, 1), xticks=(0, 0.5, 1), ylim=(0, None))
+        top = 1.08 * max(y for _, y in curve.points) or 1
+        axes.set(title=curve.title, xlabel="Share of zeros", xlim=(-0.03, 1), xticks=(0, 0.5, 1), ylim=(0, top))
         axes.grid(axis="y")
         axes.xaxis.set_major_formatter(lambda share, _: percent(share))
         _word(axes.yaxis, curve.wording, 3)
