@@ -237,3 +237,11 @@ def test_a_hybrid_layer_that_ignores_live_inputs_is_advised_to_trim_them():
     best = inspect(model)[0]
     assert "hybrid_inputs=true" in best.problem
     assert nets.named(apply(model, best.fix), "w1").shape == (32, 32)
+
+
+def test_scales_along_an_axis_of_another_length_are_an_error():
+    model = nets.changed(one_fc("int8-pc"), "b0", shape=(1, 1, 32))
+    with pytest.raises(ValueError, match="num_scales"):
+        litert(model)
+    (finding,) = errors(model)
+    assert "scales" in finding.problem

@@ -93,6 +93,11 @@ def _portable_ops() -> frozenset[str]:
     return frozenset(vars(run_path(str(Path(package.origin).with_name("BuiltinOperator.py")))["BuiltinOperator"]))
 
 
+def _has_misplaced_scales(tensor: Tensor) -> bool:
+    axis = tensor.quantization.axis if tensor.quantization else 0
+    return tensor.scale_count > 1 and 0 <= axis < len(tensor.shape) and tensor.shape[axis] != tensor.scale_count
+
+
 def _is_no_detour(op: Op) -> bool:
     return op.kind != "RESHAPE"
 
@@ -295,6 +300,9 @@ class _Inspection:
         reader = weight.uses[0].op if weight.uses else None
         if target.has_strict_loader and tensor.sparsity is not None and not tensor.is_sparse:
             self._harm(Fault(Harm.FAILS, "LiteRT refuses a sparsity table with no levels"), reader, tensor, Densify())
+        if target.has_strict_loader and _has_misplaced_scales(tensor):
+            why = "LiteRT refuses a tensor with more or fewer scales than its quantized axis has places"
+            self._harm(Fault(Harm.FAILS, why), reader, tensor)
         if target.has_xnnpack and weight.scales:
             with suppress(TensorError):  # damaged scales have a finding of their own
                 if refuses_scales(weight):

@@ -168,6 +168,21 @@ def computed_pad(net):
     return net.apply("PAD", net.producer(), net.computed(BORDER), shape=(1, 6, 6, CHANNELS))
 
 
+def mirrored(net):
+    shape, options = (1, 6, 6, CHANNELS), {"table": "MirrorPadOptions", "mode": "REFLECT"}
+    return net.apply("MIRROR_PAD", net.producer(), net.ints(BORDER), shape=shape, **options)
+
+
+def to_batch(net):
+    x = net.producer()
+    return net.apply("SPACE_TO_BATCH_ND", x, net.ints([2, 2]), net.ints([[1, 1], [2, 0]]), shape=(4, 3, 3, CHANNELS))
+
+
+def to_batch_and_back(net):
+    x = to_batch(net)
+    return net.apply("BATCH_TO_SPACE_ND", x, net.ints([2, 2]), net.ints([[1, 0], [0, 1]]), shape=(1, 5, 5, CHANNELS))
+
+
 def computed_reduction(net):
     return net.apply("SUM", net.producer(), net.computed([3]), shape=(1, 4, CHANNELS), table="ReducerOptions")
 
@@ -249,6 +264,9 @@ SHAPES = {
     "RESHAPE regrouping": Rule(then("reshape", (8, 24)), UNPINNED, width=3),
     "RESHAPE by a computed shape": Rule(computed_reshape, UNPINNED),
     "PAD": Rule(then("pad", BORDER), ONLY_ZERO, ONLY_ZERO),
+    "MIRROR_PAD": Rule(mirrored, FOLDS, FOLDS),
+    "SPACE_TO_BATCH_ND": Rule(to_batch, ONLY_ZERO, ONLY_ZERO),
+    "BATCH_TO_SPACE_ND": Rule(to_batch_and_back, ONLY_ZERO, ONLY_ZERO),
     "PADV2": Rule(then("pad_with_value", BORDER), VARIES, VARIES),
     "PAD by computed amounts": Rule(computed_pad, UNPINNED),
     "CONCATENATION": Rule(lambda net: net.concat([net.producer(), net.producer()]), FOLDS, KEEPS_ZERO),

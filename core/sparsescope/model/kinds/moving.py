@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sparsescope.model.kinds.kind import Family, OpKind
-from sparsescope.model.kinds.passage import Count, Keeps, Route, Routed, Run, Source, copied
+from sparsescope.model.kinds.passage import Count, Keeps, Route, Routed, Run, Source, all_but, copied
 from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
@@ -78,6 +78,11 @@ def _padded_routes(op: ShapedOp) -> list[Route]:
     return [Route([Run(axis, -before) for axis, before in enumerate(op.ints(1)[::2])])]
 
 
+def _mirrored_routes(op: ShapedOp) -> list[Route]:
+    amounts = op.ints(1)
+    return [Route(all_but(len(op.shape(0)), [place // 2 for place, amount in enumerate(amounts) if amount]))]
+
+
 def _padding_counts(op: ShapedOp) -> Iterator[Count]:
     for axis, (before, extent) in enumerate(zip(op.ints(1)[::2], op.shape(0), strict=True)):
         yield Count(1, 2 * axis, op.op.output, axis, slice(before))
@@ -133,7 +138,13 @@ RECORDS = (
         passage=copied(_padded_routes, _padding_counts, filler=np.nan),
         int8=SAME,
     ),
-    _pad("MIRROR_PAD", since("1.13.1 2.3 2.12"), version=by_type(int8=2, int16=3), int8=SAME),
+    _pad(
+        "MIRROR_PAD",
+        since("1.13.1 2.3 2.12"),
+        version=by_type(int8=2, int16=3),
+        passage=copied(_mirrored_routes),
+        int8=SAME,
+    ),
     _shape_op("DILATE", since("2.15"), operands=("input", "dilations", "value"), shape=_dilated_shape),
     _shape_op(
         "DYNAMIC_UPDATE_SLICE",

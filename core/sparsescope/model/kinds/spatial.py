@@ -5,7 +5,7 @@ from functools import partial
 
 from sparsescope.model.graph import Model, Op
 from sparsescope.model.kinds.kind import Family, OpKind
-from sparsescope.model.kinds.passage import Routed, copied, mixing
+from sparsescope.model.kinds.passage import Route, Routed, copied, mixing
 from sparsescope.model.kinds.scaling import SAME
 from sparsescope.model.kinds.shaped import (
     ShapedOp,
@@ -66,6 +66,10 @@ def _batch_to_space_shape(op: ShapedOp) -> SomeShapes:
     return [(_in_blocks(data[0], math.prod(op.ints(1))), *extents, data[-1])]
 
 
+def _channel_routes(op: ShapedOp) -> list[Route]:
+    return mixing(*range(len(op.shape(0)) - 1))(op)
+
+
 _resize = partial(OpKind, family=Family.SHAPE, operands=("input", "size"), shape=_resized_shape)
 _depth = partial(OpKind, family=Family.SHAPE, operands=("input",), version=by_type(int8=2))
 _batch = partial(OpKind, family=Family.SHAPE, version=_batch_version)
@@ -94,6 +98,7 @@ RECORDS = (
         since("1.6 1.14 2.3 2.12"),
         operands=("input", "block", "paddings"),
         shape=_space_to_batch_shape,
+        passage=copied(_channel_routes, filler=0),
         int8=SAME,
     ),
     _batch(
@@ -101,6 +106,7 @@ RECORDS = (
         since("1.6 1.14 2.3 2.12"),
         operands=("input", "block", "crops"),
         shape=_batch_to_space_shape,
+        passage=copied(_channel_routes),
         int8=SAME,
     ),
 )
