@@ -48,10 +48,7 @@ def _is_right(before: Model, after: Model, layer: LayerError) -> bool:
     if layer.own.worst <= tolerance(layer.tensor):
         return True
     # Integer kernels agree to one step, so that much is allowed to an op whose weights now reach another kernel.
-    has_moved = any(
-        op.id in before.ops and _storage(before, before.ops[op.id]) != _storage(after, op)
-        for op in _with_called_ops(after, layer.op)
-    )
+    has_moved = any(op.id in before.ops and _has_moved(before, after, op) for op in _with_called_ops(after, layer.op))
     is_finite = layer.own.worst < float("inf")
     return has_moved and is_finite and has_steps(layer.tensor) and layer.own.largest < 1.5 * layer.tensor.step[0]
 
@@ -65,6 +62,16 @@ def _with_called_ops(model: Model, op: Op) -> list[Op]:
                 seen.add(number)
                 found += model.subgraphs[number].ops
     return found
+
+
+def _has_moved(before: Model, after: Model, op: Op) -> bool:
+    old = before.ops[op.id]
+    if _storage(before, old) != _storage(after, op):
+        return True
+    # LiteRT's own depthwise kernel rounds channels eight at a time, and those left over in another way.
+    filters = before.operand(old, ops.FILTER_SLOT), after.operand(op, ops.FILTER_SLOT)
+    widths = {tensor.shape[-1] for tensor in filters if tensor and tensor.shape}
+    return op.kind == "DEPTHWISE_CONV_2D" and len(widths) > 1 and any(width % 8 for width in widths)
 
 
 def _storage(model: Model, op: Op) -> object:

@@ -86,7 +86,8 @@ def flattening_fault(model: Model, op: Op) -> Fault | None:
     if shape[-1] != weights.shape[-1]:
         return Fault(Harm.WRONG, f"{_NAME} needs a RESHAPE before a FULLY_CONNECTED that flattens its input", GPU)
     if weights.is_quantized and (len(shape) == 1 or any(extent != 1 for extent in shape[1:-1])):
-        return Fault(Harm.WRONG, f"{_NAME} needs a RESHAPE before a quantized FULLY_CONNECTED that merges axes", GPU)
+        harm = Harm.FAILS if shape[0] == 1 else Harm.WRONG
+        return Fault(harm, f"{_NAME} needs a RESHAPE before a quantized FULLY_CONNECTED that merges axes", GPU)
     return None
 
 

@@ -222,3 +222,11 @@ def test_files_that_once_fooled_the_check(cli, tmp_path, monkeypatch, words, sta
     monkeypatch.chdir(SHARED / "cases/faults/verdicts")
     found, out, _ = cli(*words.split(), *(("-o", tmp_path / "m.tflite") if words.startswith("optimize") else ()))
     assert (found, said in out) == (status, True)
+
+
+def test_an_int8_depthwise_layer_may_be_trimmed_to_any_width():
+    net, reader = nets.Net("int8-pc"), nets.pruned((8, 1, 1, 24), 0)
+    reader[..., :12] = 0
+    x = net.conv(net.data((1, 32, 32, 3)), nets.pruned((24, 1, 1, 3), 0))
+    model = net.model(net.conv(net.depthwise(x, nets.pruned((1, 3, 3, 24), 0) * 3), reader))
+    assert verify(run_pipeline(model, ["trim-channels"])).status == "passed"
