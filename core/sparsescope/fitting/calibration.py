@@ -16,8 +16,8 @@ from sparsescope.model.shapes import Shapes, infer
 from sparsescope.model.weights import weights_of
 
 # A large model is fitted on fewer samples, so that one walk stays within these.
-_MOST_MULTIPLY_ADDS = 9e11
-_MOST_HELD_BYTES = 1280 << 20
+_MOST_MULTIPLY_ADDS = 1.4e12
+_MOST_HELD_BYTES = 1792 << 20
 # A walk holds about this many tensors at once, over both models.
 _HELD_TENSORS = 5
 _FEWEST_SAMPLES = 16

@@ -12,7 +12,7 @@ from sparsescope.data.values import has_steps
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.model import Model, Tensor
 from sparsescope.model.entries import subgraph_entry
-from sparsescope.model.pieces import piece
+from sparsescope.model.pieces import has_state, piece
 from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.tensors import real_values
 from sparsescope.sparse.layout import Array
@@ -71,28 +71,46 @@ class Prober:
         affordable = min(
             _MOST_MULTIPLY_ADDS / (trials + 1) / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes
         )
-        self._numbers = calibration.numbers[: min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))]
+        self._count = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))
 
     def divergences(self, trials: Sequence[Sequence[Tensor]]) -> list[float]:
-        reference = self._reference
+        (numbers, weight), reference = self._chosen, self._reference
 
         def measure(number: int) -> float:
             checkpoint(f"Measuring sensitivity: trial {number + 1} of {len(trials)}")
-            pairs = zip(reference, self._run(trials[number]), self._outputs.values(), strict=True)
-            return sum(_divergence(*pair) for pair in pairs)
+            pairs = zip(reference, self._run(trials[number], numbers), self._outputs.values(), strict=True)
+            return weight * sum(_divergence(*pair) for pair in pairs)
 
         return parallel_map(measure, range(len(trials)), is_slow=True)
 
     @cached_property
-    def _reference(self) -> list[Array]:
-        return self._run(())
+    def _chosen(self) -> tuple[list[int], float]:
+        """The samples to run, and what turns a divergence on them into that on all.
 
-    def _run(self, replaced: Iterable[Tensor]) -> list[Array]:
+        Of the few that a large classifier can afford, most would be too sure of their class to show any harm. So it
+        takes those that it doubts most.
+        """
+        numbers, shapes, model = self._calibration.numbers, self._calibration.shapes, self._calibration.model
+        is_classifier = list(self._outputs.values()) == [True] and not has_state(model)
+        has_one_row = all(math.prod(shapes.of(tensor)[:-1]) == 1 for tensor in self._outputs)
+        if 2 * self._count > len(numbers) or not (is_classifier and has_one_row):
+            return numbers[: self._count], 1.0
+        (scores,) = self._run((), numbers, in_halves=True)
+        doubts = 1 - np.exp(2 * log_softmax(as_logits(scores) / _TEMPERATURE)).sum(1)
+        picked = np.argsort(-doubts, kind="stable")[: self._count]
+        weight = doubts.mean() / doubts[picked].mean() if doubts[picked].mean() > 0 else 1
+        return [numbers[place] for place in picked], float(weight)
+
+    @cached_property
+    def _reference(self) -> list[Array]:
+        return self._run((), self._chosen[0])
+
+    def _run(self, replaced: Iterable[Tensor], numbers: list[int], *, in_halves: bool = False) -> list[Array]:
         """Each output's real values, with a row per place along its last axis."""
         model, feed = self._calibration.model, self._calibration.feed
         inputs, outputs = [tensor.id for _, tensor in feed.entry.inputs], list(self._outputs)
         whole = piece(model, model.subgraphs[feed.entry.subgraph].ops, inputs, outputs, replaced)
-        values = real_values(whole, replace(feed, entry=subgraph_entry(whole)), self._numbers, outputs)
+        values = real_values(whole, replace(feed, entry=subgraph_entry(whole)), numbers, outputs, in_halves=in_halves)
         return [np.concatenate([y.reshape(-1, *y.shape[-1:] or (1,)) for y in samples]) for samples in values]
 
 

@@ -24,6 +24,9 @@ from sparsescope.search.expected_drop import Truth
 from sparsescope.sparse.layout import Array
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 64
+_FEWEST_JUDGED = 20
+# Samples so few that the budget is less than this many of them may hold no hard case at all.
+_CLEAR_BUDGET = 1.5
 _MOST_MULTIPLY_ADDS = 1.5e12
 _MOST_OUTPUT_BYTES = 256 << 20
 # Unseen data will hold a worse sample than the worst here, so an error is foreseen for this many times the samples.
@@ -63,9 +66,10 @@ class Judge:
         affordable = min(_MOST_MULTIPLY_ADDS / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes)
         held_out = run_order(source, feed)[fitted_count(feed) :]
         self.numbers = held_out[: min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))]
-        if not self.numbers:
+        if len(self.numbers) < _FEWEST_JUDGED:
             raise InputError(
-                "a search needs at least two samples, one to fit on and one to judge by; hundreds are best"
+                f"a search needs at least {2 * _FEWEST_JUDGED} samples, half to fit on and half to judge by, "
+                f"and the data has {feed.count}; hundreds are best"
             )
         self._labels = None if feed.labels is None else feed.labels[self.numbers]
         self._reference = self._run(Subject(source).without_sparse_faults().model, Engine.XNNPACK, is_alone=True)
@@ -109,7 +113,8 @@ class Judge:
         drop = paired_change(int(np.sum(was_right & ~is_right)), int(np.sum(is_right & ~was_right)), count)
         if answers.logits is None or self._truth is None:
             return Loss(drop, (drop.value + drop.high) / 2)
-        return Loss(drop, self._truth.expected_drop(answers.logits))
+        shortage = max(1, _CLEAR_BUDGET / (count * self._budget.share)) if self._budget.share else 1
+        return Loss(drop, min(1, self._truth.expected_drop(answers.logits) * shortage))
 
     @cached_property
     def _truth(self) -> Truth | None:

@@ -82,7 +82,7 @@ def test_a_tighter_budget_gives_a_larger_file():
 
 def test_no_budget_to_spend_gives_the_lossless_choice():
     source = teachers.residual()
-    found = search(run_pipeline(source), "size", teachers.samples_for(source, 20), Budget(max_error=0))
+    found = search(run_pipeline(source), "size", teachers.samples_for(source, 40), Budget(max_error=0))
     assert (found.is_met, found.passes) == (True, choose(run_pipeline(source), "size", check=False).passes)
     assert "it is lossless" in found.notes[1]
 
@@ -153,11 +153,11 @@ def test_bad_usage_names_its_cause(cli, files, words, cause):
 
 
 def test_one_sample_or_a_model_with_no_scores_is_a_clear_error():
-    with pytest.raises(SparsescopeError, match="at least two samples"):
+    with pytest.raises(SparsescopeError, match="at least 40 samples"):
         search(run_pipeline(teachers.classifier()), "size", Samples({"x": np.ones((1, 32))}), Budget(max_drop=1))
     regressor = nets.one_fc(shape=(1, 64), zeros=0)
     with pytest.raises(SparsescopeError, match="use --max-error"):
-        search(run_pipeline(regressor), "size", teachers.samples_for(regressor, 20), Budget(max_drop=1))
+        search(run_pipeline(regressor), "size", teachers.samples_for(regressor, 40), Budget(max_drop=1))
 
 
 def test_cancelling_stops_the_search():
@@ -177,6 +177,6 @@ def test_intervals_agree_with_published_values():
 
 def test_one_sample_repeated_cannot_judge_a_search():
     source = teachers.classifier()
-    samples = Samples({"x": teachers.data_for(source, 1).repeat(20, 0)})
+    samples = Samples({"x": teachers.data_for(source, 1).repeat(40, 0)})
     with pytest.raises(InputError, match="are the same"):
         search(run_pipeline(source), "size", samples, Budget(max_error=0.05))
