@@ -12,7 +12,7 @@ from sparsescope import limits
 from sparsescope.errors import PassError, SparsescopeError
 from sparsescope.formats import replacing
 from sparsescope.formats.files import PathLike
-from sparsescope.passes import Pass, Prune, SparseEncode, spec_of
+from sparsescope.passes import Pass, spec_of
 from sparsescope.passes.base import RAW
 from sparsescope.passes.options import option_named, options_of, suggest
 from sparsescope.passes.registry import pass_named
@@ -86,6 +86,7 @@ class Recipe:
 
 def _from_version_1(recipe: Recipe) -> Recipe:
     """Then `litert` meant only CPUs, `only` and `skip` knew no layer names, and only filters were weights."""
+    from sparsescope.passes import Prune, SparseEncode
 
     def raw(patterns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(pattern if re.fullmatch(r"#\d+:\d+", pattern) else RAW + pattern for pattern in patterns)

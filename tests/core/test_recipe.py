@@ -80,6 +80,10 @@ def test_specs_round_trip(step):
     assert parse_pass(spec_of(step)) == step
 
 
+def test_each_pass_is_listed_under_its_own_name():
+    assert [kind.name for kind in PASSES.values()] == list(PASSES)
+
+
 def test_specs_as_people_type_them():
     assert parse_pass("Prune: sparsity = 80% , block=1X4,") == Prune(sparsity=0.8, block=Block(1, 4))
     assert parse_pass("sparse_encode:direct-only=yes") == SparseEncode(direct_only=True)

@@ -54,6 +54,7 @@ def test_the_first_paint_does_without_charts_and_other_panels(tmp_path):
     done = subprocess.run([*command, "--first-paint", "--screenshot", tmp_path / "out.png"], capture_output=True)
     assert (done.returncode, b"import 'PySide6'" in done.stderr) == (0, True)
     late = (b"matplotlib", b"sparsescope.findings", b"sparsescope.export", b"sparsescope_viewer.widgets.table")
+    late += (b"sparsescope.passes.trim", b"sparsescope.passes.prune", b"sparsescope.passes.sparse_encode")
     assert not [name for name in late if b"import '" + name in done.stderr]
 
 

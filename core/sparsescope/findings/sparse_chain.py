@@ -1,5 +1,6 @@
 """Advice on XNNPACK's sparse convolutions, which run only along an unbroken chain of suitable ops."""
 
+from sparsescope.analysis.names import op_place
 from sparsescope.analysis.zeros import summarize
 from sparsescope.findings.finding import Finding
 from sparsescope.model import Model, Op, ops
@@ -38,7 +39,7 @@ def _works(chain: Chain) -> bool:
 
 
 def _at(model: Model, op: Op, problem: str) -> Finding:
-    return Finding("advice", model.op_label(op), problem, (op.id,))
+    return Finding("advice", op_place(model, op), problem, (op.id,))
 
 
 def _chain_finding(model: Model, target: Target, chain: Chain) -> Finding:

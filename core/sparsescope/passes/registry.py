@@ -1,44 +1,53 @@
 """Every pass by name, and passes written as `name:key=value,key=value`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 from sparsescope.errors import PassError
-from sparsescope.passes.backport import Backport
 from sparsescope.passes.base import Pass
-from sparsescope.passes.decompose_hybrid import DecomposeHybrid
-from sparsescope.passes.densify import Densify
-from sparsescope.passes.fix_shapes import FixShapes
-from sparsescope.passes.fold_dequantize import FoldDequantize
 from sparsescope.passes.options import option_named, options_of, suggest
-from sparsescope.passes.plan_memory import PlanMemory
-from sparsescope.passes.prune import Prune
-from sparsescope.passes.quantize import Quantize
-from sparsescope.passes.shuffle import Shuffle
-from sparsescope.passes.sparse_encode import SparseEncode
-from sparsescope.passes.split_state import SplitState
-from sparsescope.passes.strip import Strip
-from sparsescope.passes.trim import TrimChannels
-from sparsescope.passes.unshuffle import Unshuffle
 
-_ALL: tuple[type[Pass], ...] = (
-    SparseEncode,
-    TrimChannels,
-    Densify,
-    DecomposeHybrid,
-    FoldDequantize,
-    FixShapes,
-    SplitState,
-    Shuffle,
-    Unshuffle,
-    Prune,
-    PlanMemory,
-    Strip,
-    Quantize,
-    Backport,
-)
-PASSES = {pass_type.name: pass_type for pass_type in _ALL}
+# The module of each class. It is imported on first use, since a model can be shown before any pass is needed.
+MODULES = {
+    "SparseEncode": "sparse_encode",
+    "TrimChannels": "trim",
+    "Densify": "densify",
+    "DecomposeHybrid": "decompose_hybrid",
+    "FoldDequantize": "fold_dequantize",
+    "FixShapes": "fix_shapes",
+    "SplitState": "split_state",
+    "Shuffle": "shuffle",
+    "Unshuffle": "unshuffle",
+    "Prune": "prune",
+    "PlanMemory": "plan_memory",
+    "Strip": "strip",
+    "Quantize": "quantize",
+    "Backport": "backport",
+}
+
+
+def pass_class(class_name: str) -> type[Pass]:
+    found: type[Pass] = getattr(import_module(f"sparsescope.passes.{MODULES[class_name]}"), class_name)
+    return found
+
+
+class _Passes(Mapping[str, type[Pass]]):
+    def __init__(self) -> None:
+        self._classes = {re.sub(r"\B(?=[A-Z])", "-", name).lower(): name for name in MODULES}
+
+    def __getitem__(self, name: str) -> type[Pass]:
+        return pass_class(self._classes[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+
+PASSES: Mapping[str, type[Pass]] = _Passes()
 
 
 def pass_named(name: str) -> type[Pass]:

@@ -55,7 +55,7 @@ class Welcome(QWidget):
             card.clicked.connect(lambda _=False, chosen=example: self.open_requested.emit(Request.of_example(chosen)))
             grid.addWidget(card, number // 2, number % 2)
         heading = row(
-            icon, column(title, label("See why a pruned model is no smaller or faster, and fix it.")), STRETCH
+            icon, column(title, label("See why a pruned model is no smaller or faster, or shrink any model.")), STRETCH
         )
         heading.setSpacing(14)
         invitation = row(self.browse, label("or drop a model, a bundle or a C array here"), STRETCH)
