@@ -9,7 +9,8 @@ from typing import TypeVar
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _SMALLEST_THREADED_BYTES = 1 << 19
-_MOST_THREADS = 4
+# Beyond this, threads mostly wait for memory, and each holds its own share of it.
+THREADS = min(8, os.cpu_count() or 1)
 
 
 class Cancelled(BaseException):
@@ -36,6 +37,12 @@ def checkpoint(status: str = "") -> None:
         watcher(status)
 
 
+def in_parts(items: Sequence[_Item], parts: int) -> list[Sequence[_Item]]:
+    """At most so many runs of about equal length."""
+    length = max(1, -(-len(items) // max(1, parts)))
+    return [items[start : start + length] for start in range(0, len(items), length)]
+
+
 def parallel_map(
     work: Callable[[_Item], _Result], items: Sequence[_Item], total_bytes: int = 0, *, is_slow: bool = False
 ) -> list[_Result]:
@@ -56,7 +63,7 @@ def parallel_map(
         if outer:
             outer(status)
 
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool, watched(watch):
+    with ThreadPoolExecutor(THREADS) as pool, watched(watch):
         try:
             futures = [pool.submit(copy_context().run, work, item) for item in items]
             return [future.result() for future in futures]

@@ -78,7 +78,8 @@ class Prober:
 
         def measure(number: int) -> float:
             checkpoint(f"Measuring sensitivity: trial {number + 1} of {len(trials)}")
-            pairs = zip(reference, self._run(trials[number], numbers), self._outputs.values(), strict=True)
+            found = self._run(trials[number], numbers, in_halves=len(trials) == 1)
+            pairs = zip(reference, found, self._outputs.values(), strict=True)
             return weight * sum(_divergence(*pair) for pair in pairs)
 
         return parallel_map(measure, range(len(trials)), is_slow=True)

@@ -12,7 +12,7 @@ from sparsescope.fitting.rows import Reading
 from sparsescope.fitting.walker import Advance, Question, Walker
 from sparsescope.isolation import Remote, remote
 from sparsescope.model import DType, Model, Op, Tensor
-from sparsescope.model.pieces import piece
+from sparsescope.model.pieces import has_state, piece
 from sparsescope.model.weights import weights_of
 from sparsescope.progress import checkpoint
 from sparsescope.runner.engines import Engine
@@ -59,8 +59,8 @@ class _Stream:
         inputs, outputs = [tensor for tensor in dict.fromkeys(read) if tensor not in made], sorted(made & kept)
         if not outputs:
             return None
-        program = program_of(piece(self.model, ops, inputs, outputs, self.refitted.values()), Engine.XNNPACK)
-        return Advance(self._number, program, inputs, outputs, kept)
+        part = piece(self.model, ops, inputs, outputs, self.refitted.values())
+        return Advance(self._number, program_of(part, Engine.XNNPACK), inputs, outputs, kept, has_state(part))
 
 
 class Walk:

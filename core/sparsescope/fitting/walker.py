@@ -9,7 +9,7 @@ from sparsescope.data.values import has_steps, to_real
 from sparsescope.fitting.goals import Goal
 from sparsescope.fitting.rows import Reading
 from sparsescope.model import Tensor
-from sparsescope.progress import parallel_map
+from sparsescope.progress import THREADS, in_parts, parallel_map
 from sparsescope.runner.engines import Program, load
 from sparsescope.solvers import zeros
 from sparsescope.solvers.problem import Moments, Problem, Solution
@@ -18,7 +18,6 @@ from sparsescope.sparse.layout import Array
 
 _ENOUGH_ROWS = 30_000
 _CHUNK_ELEMENTS = 1 << 22
-_CHUNKS_AT_ONCE = 2
 
 
 class Advance(NamedTuple):
@@ -29,6 +28,7 @@ class Advance(NamedTuple):
     inputs: list[int]
     outputs: list[int]
     kept: set[int]
+    has_state: bool
 
 
 class Question(NamedTuple):
@@ -58,8 +58,14 @@ class Walker:
 
     def advance(self, advances: list[Advance], count: int) -> None:
         def run(advance: Advance) -> None:
-            held, session = self._streams[advance.stream], load(advance.program)
-            results = [session.call(0, [held[tensor][n] for tensor in advance.inputs]) for n in range(count)]
+            held = self._streams[advance.stream]
+
+            def run_on(numbers: Sequence[int]) -> list[list[Array]]:
+                session = load(advance.program)
+                return [session.call(0, [held[tensor][n] for tensor in advance.inputs]) for n in numbers]
+
+            parts = in_parts(range(count), 1 if advance.has_state else THREADS // len(advances))
+            results = [result for part in parallel_map(run_on, parts, is_slow=True) for result in part]
             held.update(zip(advance.outputs, map(list, zip(*results, strict=True)), strict=True))
             self._streams[advance.stream] = {tensor: held[tensor] for tensor in advance.kept if tensor in held}
 
@@ -77,8 +83,8 @@ class Walker:
         def products(chunk: range) -> list[Array]:
             return moments.products(*self._rows(question, chunk, quota))
 
-        for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
-            for share in parallel_map(products, chunks[start : start + _CHUNKS_AT_ONCE], is_slow=True):
+        for start in range(0, len(chunks), THREADS):
+            for share in parallel_map(products, chunks[start : start + THREADS], is_slow=True):
                 moments.add(share)
         try:
             self._problems[key] = moments.problem(question.weights, has_bias=question.has_bias)

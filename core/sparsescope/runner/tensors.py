@@ -9,7 +9,7 @@ from sparsescope.isolation import remote
 from sparsescope.model import Model
 from sparsescope.model.entries import subgraph_entry
 from sparsescope.model.pieces import has_state, tapped
-from sparsescope.progress import parallel_map
+from sparsescope.progress import in_parts, parallel_map
 from sparsescope.runner.engines import Array, Engine, load
 from sparsescope.runner.programs import program_of, time_limit
 from sparsescope.runner.work import call_for_a_while
@@ -41,7 +41,6 @@ def real_values(
             batches = ([[sample[place] for place in order] for sample in batch] for batch in feed.batches(part))
             return [outputs for batch in batches for outputs in session.call(call_for_a_while, 0, batch, math.inf)]
 
-    half = -(-len(numbers) // 2) if in_halves and not has_state(model) else len(numbers)
-    parts = parallel_map(run, [part for part in (numbers[:half], numbers[half:]) if part], is_slow=True)
+    parts = parallel_map(run, in_parts(numbers, 2 if in_halves and not has_state(model) else 1), is_slow=True)
     samples = [sample for part in parts for sample in part]
     return [[to_real(sample[places.index(t)], model.tensors[t]) for sample in samples] for t in tensors]
