@@ -22,7 +22,6 @@ _FEW, _USUAL, _MOST = 3, 16, 64
 _EXTENTS = ((64, 16_000), (224, 1024), (32, 64), (8, 8))
 # Larger inputs may make all activations together this much larger.
 _MOST_ADDED_ELEMENTS = 1 << 28
-_FEWEST_COLUMNS = 4
 # Added to an attention score, this leaves it no weight. It fits float16.
 _MASKED = -1e4
 

@@ -15,6 +15,7 @@ from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
 from sparsescope.passes import SparseEncode, TrimChannels
 from sparsescope.passes.sparse_plan import Plan
+from sparsescope.passes.trim.trace import HYBRID_INPUTS_OFF
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
 from sparsescope.text import percent, size
@@ -66,14 +67,14 @@ class _Trim(NamedTuple):
 
 def _trims(model: Model, target: Target) -> dict[int | None, _Trim]:
     """By weight, the lossless cut, or else one that changes how a hybrid op rounds."""
-    steps = [TrimChannels()]
-    if any(ops.is_hybrid(model, op) for op in model.ops.values()):
-        steps.append(TrimChannels(hybrid_inputs=True))
     trims: dict[int | None, _Trim] = {}
-    for step in steps:
-        for record in step.run(model, target).records:
+    for step in (TrimChannels(), TrimChannels(hybrid_inputs=True)):
+        records = step.run(model, target).records
+        for record in records:
             if record.applied and (saved := record.bytes_before - record.bytes_after) > 0:
                 trims.setdefault(record.tensor, _Trim(step, record.reason, saved))
+        if not any(HYBRID_INPUTS_OFF in record.reason for record in records):
+            break
     return trims
 
 

@@ -14,6 +14,7 @@ from sparsescope.sparse.layout import Array, Mask
 
 Axes = tuple[Axis, ...]
 LARGEST_COPY = 1024
+HYBRID_INPUTS_OFF = "is hybrid, and hybrid_inputs is off"
 _DYNAMIC = "their number is dynamic"
 
 
@@ -163,7 +164,7 @@ class Trace:
         """A zero never sets the range by which a hybrid op rounds its input, so zeros may always go."""
         self.hybrid_inputs.append((axis, levels != 0))
         if not self.cuts_hybrid_inputs:
-            self.pin_places(axis, levels != 0, f"{self.model.op_label(op)} is hybrid, and hybrid_inputs is off")
+            self.pin_places(axis, levels != 0, f"{self.model.op_label(op)} {HYBRID_INPUTS_OFF}")
 
     def cuts_hybrid_range(self) -> bool:
         return any(axis.cut is not None and places[~axis.cut].any() for axis, places in self.hybrid_inputs)
