@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -324,7 +324,13 @@ class _Inspection:
                 self._harm(fault, use.op, tensor, self._requantizing(weight) if tensor.is_quantized else None)
 
     def _requantizing(self, weight: Weight) -> Pass:
-        return Quantize(activations="float", only=(selector(self._model, weight.tensor),))
+        """It names the weight only where others would change too, since such a list makes a long spec."""
+        only = (selector(self._model, weight.tensor),) if self._has_float_weights else ()
+        return Quantize(activations="float", only=only)
+
+    @cached_property
+    def _has_float_weights(self) -> bool:
+        return any(weight.is_learned and weight.tensor.dtype.is_float for weight in self._weights)
 
     def _check_chains(self) -> None:
         for chain in wrong_chains(self._model) if self._target.has_xnnpack else ():

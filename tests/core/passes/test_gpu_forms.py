@@ -155,6 +155,7 @@ def flattening_layers(kind, shape, width, **fields):
 def test_quantized_layers_that_flatten_their_input_are_an_error_that_one_reshape_mends(kind, shape, width):
     model = flattening_layers(kind, shape, width)
     (finding,) = faults(model, LITERT)
+    assert finding.fix.only == ()
     result = apply(model, finding.fix)
     assert faults(result, LITERT) == []
     assert nets.kinds(result).count("RESHAPE") == 1
@@ -183,3 +184,13 @@ def test_a_sum_of_activations_of_two_ranks_stays_in_float_for_the_gpu():
     assert named(for_gpu, total.name).dtype.is_float
     assert faults(for_gpu, LITERT) == []
     assert any("different ranks" in finding.problem for finding in faults(for_cpu, LITERT))
+
+
+def test_the_fix_for_flattening_layers_covers_all_of_them_and_no_float_layer():
+    net = Net("hybrid-pc")
+    x = net.data((1, 12, 64))
+    total = net.add(net.fc(x, pruned((32, 64), 0)), net.fc(x, pruned((32, 64), 0, seed=1)))
+    model = net.model(net.fc(total, net.constant("head", pruned((32, 32), 0))))
+    result = apply(model, faults(model, LITERT)[0].fix)
+    assert faults(result, LITERT) == []
+    assert named(result, "head").dtype.is_float
