@@ -9,35 +9,35 @@ from sparsescope.search.budget import Budget
 from sparsescope.search.ladder import Ladder
 from sparsescope.search.trials import Trial, Trials
 
-# Plans are tried this many at a time, whatever the machine, so that the same data gives the same choice.
-_AT_ONCE = 2
+_ROUNDS = 4
 # Of several trials right at the budget, the one that passes has mostly been lucky.
 _AIM = 0.85
 _LARGEST_LEAP = 8
 # Around the allowance that seems right, in the order of trying.
 _NEARBY = (0.98, 0.85, 1.15, 0.72, 0.6, 0.45, 0.3)
 # The first forecast is rough, so the first round spans a wider range.
-_FIRST = (0.8, 2.0)
+_FIRST = (2.0, 0.8)
 _LEAST_PROGRESS = 1.04
-_KEPT_RESULTS = 2
 
 
-def climb(ladder: Ladder, gentlest: Trial, maker: Trials, rounds: int) -> list[Trial]:
+def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
     """The surveys' forecast of each plan's loss is corrected by each round of trials."""
     trials, seen, budget = {gentlest: 0.0}, {ladder.gentlest.passes}, maker.budget
-    for _ in range(rounds):
+    # The same on every machine, so that the same data gives the same choice. Two large fits would not fit in memory.
+    at_once = 1 if maker.calibration.is_slow else 2
+    for _ in range(_ROUNDS):
         allowance = _likely_allowance(trials, budget)
         reached = max(harm for trial, harm in trials.items() if trial.point.is_within)
         beyond = min((harm for t, harm in trials.items() if t.point.loss.likely > budget.share), default=math.inf)
         factors = _NEARBY if len(trials) > 1 else (*_FIRST, *_NEARBY)
         nearby = {plan.passes: plan for plan in (ladder.plan(allowance * factor) for factor in factors)}.values()
-        plans = [p for p in nearby if p.passes not in seen and reached * _LEAST_PROGRESS <= p.harm < beyond][:_AT_ONCE]
+        plans = [p for p in nearby if p.passes not in seen and reached * _LEAST_PROGRESS <= p.harm < beyond][:at_once]
         if not plans or any(trial.is_slower for trial in trials):
             break
         seen.update(plan.passes for plan in plans)
         made = parallel_map(maker.attempt, plans, is_slow=True)
         trials |= {trial: plan.harm for trial, plan in zip(made, plans, strict=True) if trial}
-        for trial in sorted(trials, key=lambda trial: (trial.point.is_within, trials[trial]))[:-_KEPT_RESULTS]:
+        for trial in sorted(trials, key=lambda trial: (trial.point.is_within, trials[trial]))[:-at_once]:
             trial.result = None
     return list(trials)
 

@@ -12,8 +12,8 @@ _TEMPERATURES = np.geomspace(0.001, 30, 120)
 _SMOOTH_TEMPERATURE = 0.7
 # It is a half if the source is the truth and the noise has no pattern. Real models lose about a third.
 _DROP_PER_DIVERGENCE = 0.4
-# At a half, no change would be expected to cost anything, however large.
-_MOST_CREDIT = 0.3
+# At a half no change would cost anything, and a few hundred labels can show that much by chance.
+_MOST_CREDIT = 0.25
 
 
 class Truth:

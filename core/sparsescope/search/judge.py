@@ -92,6 +92,11 @@ class Judge:
         return self._labels is not None and self._classes is not None and self._classes.shape == self._labels.shape
 
     @property
+    def could_use_labels(self) -> bool:
+        """Whether the model gives one class for each sample."""
+        return self._classes is not None and self._classes.size == len(self.numbers)
+
+    @property
     def accuracy(self) -> float | None:
         """The source's."""
         return float(np.mean(self._classes == self._labels)) if self.has_labels else None
@@ -107,7 +112,7 @@ class Judge:
         if classes is None or classes.shape != self._classes.shape:
             return Loss(Estimate(1, 1, 1), 1)
         if not self.has_labels:
-            changed = share_of(int(np.count_nonzero(classes != self._classes)), classes.size)
+            changed = _share_changed(classes != self._classes, count)
             return Loss(changed, (changed.value + changed.high) / 2)
         was_right, is_right = self._classes == self._labels, classes == self._labels
         drop = paired_change(int(np.sum(was_right & ~is_right)), int(np.sum(is_right & ~was_right)), count)
@@ -147,6 +152,15 @@ class Judge:
         )
         fits_labels = logits is not None and self._labels is not None and self._labels.max() < logits.shape[1]
         return _Answers(entry, values[: len(outputs)], logits if fits_labels else None)
+
+
+def _share_changed(is_changed: Array, samples: int) -> Estimate:
+    """The places of one sample, such as its tokens, tend to change together, which widens the interval."""
+    value, low, high = share_of(int(np.count_nonzero(is_changed)), is_changed.size)
+    if is_changed.size <= samples:
+        return Estimate(value, low, high)
+    margin = 1.96 * float(np.std([part.mean() for part in np.array_split(is_changed, samples)])) / math.sqrt(samples)
+    return Estimate(value, max(0, min(low, value - margin)), min(1, max(high, value + margin)))
 
 
 def _foreseen_worst(errors: list[float]) -> float:

@@ -11,8 +11,6 @@ from sparsescope.search.ladder import Ladder
 from sparsescope.search.trials import Trial, Trials
 from sparsescope.targets import Target
 
-# Rounds of trials for a model that is quick to fit, and for one that is not.
-_ROUNDS, _SLOW_ROUNDS = 4, 2
 # Times this close may be so by chance.
 _TIMING_NOISE = 1.15
 # A first try at zeros that comes this close to the smallest file is worth more.
@@ -47,7 +45,7 @@ class Strategy:
         if gentlest is None or not gentlest.point.is_within or gentlest.is_slower:
             return []
         self.climbed.append(ladder)
-        trials = climb(ladder, gentlest, self._trials, _SLOW_ROUNDS if self._is_slow else _ROUNDS)
+        trials = climb(ladder, gentlest, self._trials)
         return [trial for trial in trials if trial.point.is_within and not trial.is_slower]
 
     def _for_size(self) -> None:

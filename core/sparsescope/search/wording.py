@@ -34,7 +34,8 @@ def _of_loss(trials: Trials, loss: Loss) -> list[str]:
     if trials.judge.has_labels:
         measured = f"{where}, accuracy drops by {100 * value:.1f} points ({interval})"
     else:
-        measured = f"{where}, {value:.1%} of its answers differ from the source's ({interval}); labels would allow more"
+        measured = f"{where}, {value:.1%} of its answers differ from the source's ({interval})"
+        measured += "; labels would allow more" if trials.judge.could_use_labels else ""
     return [measured, f"{doubt}: the drop could be {100 * high:.1f}"] if high > budget.share else [measured]
 
 

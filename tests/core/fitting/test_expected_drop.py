@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparsescope.search.expected_drop import Truth
-from sparsescope.search.judge import _foreseen_worst
+from sparsescope.search.judge import _foreseen_worst, _share_changed
 
 
 def population(own_noise, kept_noise, added_noise, count, seed=0):
@@ -52,3 +52,9 @@ def test_a_long_tail_of_errors_gets_a_wider_margin_than_a_short_one():
     one_in_2000 = 2000 ** (1 / 3)
     assert _foreseen_worst(list(long)) == pytest.approx(one_in_2000, rel=0.25)
     assert (_foreseen_worst([0.0, 0.0]), _foreseen_worst([0.1]), _foreseen_worst([np.inf, 1])) == (0, 0.1, np.inf)
+
+
+def test_tokens_that_change_together_count_as_few():
+    together = np.arange(2000) < 200
+    apart = np.random.default_rng(0).permutation(together)
+    assert _share_changed(together, 20).high > 0.2 > 0.13 > _share_changed(apart, 20).high

@@ -6,6 +6,8 @@ import pytest
 
 from sparsescope.data.samples import Samples
 from sparsescope.errors import PassError
+from sparsescope.fitting import divergence
+from sparsescope.fitting.calibration import Calibration
 from sparsescope.fitting.layer import layer_of
 from sparsescope.fitting.rows import Reading
 from sparsescope.model.edit import Edit
@@ -175,3 +177,17 @@ def test_weights_that_share_a_buffer_still_do_when_they_go_unfitted_for_differen
     result = fitted(edit.finish(), "prune")
     assert len({record.reason for record in result.stages[0].records if record.applied}) == 2
     assert result.model.tensors[first.id].buffer is result.model.tensors[second.id].buffer
+
+
+def test_a_survey_on_few_samples_takes_the_doubtful_ones_and_keeps_its_scale(monkeypatch):
+    source = teachers.classifier()
+    calibration = Calibration.of(source, teachers.samples_for(source, 1000))
+    rounded = run_pipeline(source, ["prune:sparsity=0.1"]).model
+    trial = [tensor for tensor in rounded.tensors.values() if tensor is not source.tensors[tensor.id]]
+    monkeypatch.setattr(divergence, "_MOST_SAMPLES", 500)
+    (on_all,) = divergence.Prober(calibration, 1).divergences([trial])
+    monkeypatch.setattr(divergence, "_MOST_SAMPLES", 40)
+    prober = divergence.Prober(calibration, 1)
+    assert prober.divergences([trial])[0] == pytest.approx(on_all, rel=0.5)
+    sureness = teachers.outputs(source, teachers.data_for(source, 1000)).max(1)
+    assert sureness[prober._chosen[0]].mean() < np.quantile(sureness, 0.2)

@@ -7,6 +7,7 @@ from sparsescope.auto import choose
 from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
 from sparsescope.errors import InputError, SparsescopeError
+from sparsescope.fitting.calibration import Calibration
 from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
@@ -61,6 +62,14 @@ def test_too_little_data_is_said():
     samples = teachers.samples_for(source, 100, labelled=True)
     found = search(run_pipeline(source), "size", samples, Budget(max_drop=1), check=False)
     assert "too little data" in " ".join(found.notes)
+
+
+def test_few_samples_must_keep_further_inside_the_budget():
+    source = teachers.classifier()
+    rounded = run_pipeline(source, ["quantize:weights=int4"]).model
+    calibration = Calibration.of(source, teachers.samples_for(source, 60, labelled=True))
+    tight, loose = (Judge(calibration, Budget(max_drop=points)).loss(rounded).expected for points in (2.5, 10))
+    assert 0 < tight == pytest.approx(2 * loose)
 
 
 def test_an_embedding_has_no_drop_in_accuracy():
