@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from argparse import Namespace
+from importlib import import_module
 from typing import NoReturn
 
 from sparsescope import cli
@@ -36,6 +37,9 @@ def _open_window(arguments: Namespace) -> int:
         from sparsescope.isolation import stand_by
 
         stand_by("fast_sugiyama", "sparsescope_viewer.graph.sugiyama")
+    # PySide reads the source of each module that is imported after it, so the library comes first.
+    for module in ("pipeline", "recipe", "analysis.diff", "analysis.extraction", "analysis.heatmap"):
+        import_module(f"sparsescope.{module}")
     try:
         from sparsescope_viewer.shell.application import run
     except ImportError as error:

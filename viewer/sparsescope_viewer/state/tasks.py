@@ -32,6 +32,8 @@ class _Task:
     is_urgent: bool
     # Channels whose work goes first. With many threads at once, the window would queue for the GIL behind them all.
     after: tuple[str, ...]
+    # Background work that an urgent result set off. It starts once that result is drawn.
+    gives_way: bool
     cancel: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
     result: Any = None
@@ -94,7 +96,9 @@ class Tasks(QObject):
         if self._is_shut_down:
             return
         self.cancel(channel)
-        self._waiting[channel] = _Task(channel, work, done, failed, status, cannot_be_undone, is_urgent, after)
+        gives_way = not is_urgent and any(task.is_urgent for task in self._finishing)
+        task = _Task(channel, work, done, failed, status, cannot_be_undone, is_urgent, after, gives_way)
+        self._waiting[channel] = task
         self._advance()
         self.changed.emit()
 
@@ -146,7 +150,8 @@ class Tasks(QObject):
     def _advance(self) -> None:
         """One thread per channel, so that dragging a slider cannot pile up work."""
         for channel, task in list(self._waiting.items()):
-            if any(busy in self._running for busy in (channel, *task.after)):
+            is_held = task.gives_way and self.has_urgent_work
+            if is_held or any(busy in self._running for busy in (channel, *task.after)):
                 continue
             self._running[channel] = self._waiting.pop(channel)
             task.thread = threading.Thread(target=self._work, args=(task,), name=f"sparsescope {channel}", daemon=True)
@@ -187,14 +192,18 @@ class Tasks(QObject):
         if task is None or task.thread is None:
             return
         task.thread.join()
-        self._advance()
+        self._finishing.append(task)
+        try:
+            self._advance()
+            self._report(task)
+        finally:
+            self._finishing.remove(task)
+            self._advance()
+        self.changed.emit()
+
+    def _report(self, task: _Task) -> None:
         if task.is_complete and (not task.cancel.is_set() or task.cannot_be_undone):
-            self._finishing.append(task)
-            try:
-                with self.paused():
-                    task.done(task.result)
-            finally:
-                self._finishing.remove(task)
+            with self.paused():
+                task.done(task.result)
         elif task.error and not task.cancel.is_set():
             (task.failed or self.failed.emit)(task.error)
-        self.changed.emit()
