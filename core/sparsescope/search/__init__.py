@@ -70,7 +70,7 @@ def search(
         points = tuple(made.point for made in trials.made)
         return Found(is_met, trial.point.passes, tuple(notes), trials.result_of(trial), loss, points, sensitivity)
 
-    for trial in strategy.best_first():
+    for trial in strategy.candidates():
         if loss := trials.confirm(trial, check=check):
             return found(trial, True, loss, wording.of_choice(trials, trial, loss))
     if not trials.made:

@@ -17,14 +17,14 @@ _LARGEST_LEAP = 8
 _NEARBY = (0.98, 0.85, 1.15, 0.72, 0.6, 0.45, 0.3)
 # The first forecast is rough, so the first round spans a wider range.
 _FIRST = (2.0, 0.8)
+_JUST_BELOW = (0.98, 0.94, 0.9, 0.85, 0.8, 0.72, 0.64)
 _LEAST_PROGRESS = 1.04
 
 
 def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
     """The surveys' forecast of each plan's loss is corrected by each round of trials."""
     trials, seen, budget = {gentlest: 0.0}, {ladder.gentlest.passes}, maker.budget
-    # The same on every machine, so that the same data gives the same choice. Two large fits would not fit in memory.
-    at_once = 1 if maker.calibration.is_slow else 2
+    at_once = _at_once(maker)
     for _ in range(_ROUNDS):
         allowance = _likely_allowance(trials, budget)
         reached = max(harm for trial, harm in trials.items() if trial.point.is_within)
@@ -40,6 +40,19 @@ def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
         for trial in sorted(trials, key=lambda trial: (trial.point.is_within, trials[trial]))[:-at_once]:
             trial.result = None
     return list(trials)
+
+
+def step_down(ladder: Ladder, failed: Trial, maker: Trials) -> list[Trial]:
+    """Tries the plans just gentler than one that the target's own runtime turned down."""
+    seen = {trial.plan.passes for trial in maker.made}
+    below = {plan.passes: plan for plan in (ladder.plan(failed.plan.harm * factor) for factor in _JUST_BELOW)}
+    plans = [plan for plan in below.values() if plan.passes not in seen][: _at_once(maker)]
+    return list(filter(None, parallel_map(maker.attempt, plans, is_slow=True)))
+
+
+def _at_once(maker: Trials) -> int:
+    """The same on every machine, so that the same data gives the same choice. Two large fits take too much memory."""
+    return 1 if maker.calibration.is_slow else 2
 
 
 def _likely_allowance(trials: dict[Trial, float], budget: Budget) -> float:

@@ -1,12 +1,13 @@
 """Which ladders a search climbs for each aim, and in which order it prefers what it found."""
 
 import math
+from collections.abc import Iterator
 
 from sparsescope.auto import Aim
 from sparsescope.passes import Prune, Quantize, SparseEncode
 from sparsescope.passes.prune import CHANNELS
 from sparsescope.progress import parallel_map
-from sparsescope.search.climb import climb
+from sparsescope.search.climb import climb, step_down
 from sparsescope.search.ladder import Ladder
 from sparsescope.search.trials import Trial, Trials
 from sparsescope.targets import Target
@@ -15,6 +16,7 @@ from sparsescope.targets import Target
 _TIMING_NOISE = 1.15
 # A first try at zeros that comes this close to the smallest file is worth more.
 _PROMISING = 1.3
+_MOST_STEPS_DOWN = 2
 
 
 class Strategy:
@@ -22,12 +24,23 @@ class Strategy:
         self._trials, self._target, self._aim = trials, target, aim
         self._is_slow = trials.calibration.is_slow
         self.climbed: list[Ladder] = []
+        self._ladder_of: dict[Trial, Ladder] = {}
 
     def explore(self) -> None:
         if self._aim == "speed":
             self._for_speed()
         if self._aim == "size" or (self._trials.room and not self.best_first()):
             self._for_size()
+
+    def candidates(self) -> Iterator[Trial]:
+        """Each time the best that is left. The next may be far worse, so a narrow miss leads to new trials."""
+        offered: set[Trial] = set()
+        while trial := next((trial for trial in self.best_first() if trial not in offered), None):
+            offered.add(trial)
+            yield trial
+            ladder = self._ladder_of.get(trial)
+            if ladder and not trial.point.is_within and len(offered) <= _MOST_STEPS_DOWN:
+                self._ladder_of |= dict.fromkeys(step_down(ladder, trial, self._trials), ladder)
 
     def best_first(self) -> list[Trial]:
         usable = [trial for trial in self._trials.made if trial.is_usable]
@@ -46,6 +59,7 @@ class Strategy:
             return []
         self.climbed.append(ladder)
         trials = climb(ladder, gentlest, self._trials)
+        self._ladder_of |= dict.fromkeys(trials, ladder)
         return [trial for trial in trials if trial.point.is_within and not trial.is_slower]
 
     def _for_size(self) -> None:

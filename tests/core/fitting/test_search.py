@@ -109,6 +109,23 @@ def test_the_targets_own_runtime_has_the_last_word(monkeypatch):
     assert "quantize" not in [step.name for step in found.passes]
 
 
+@needs_micro
+def test_a_miss_in_the_targets_runtime_is_followed_by_a_plan_just_gentler(monkeypatch):
+    loss, heard, tried_before_the_miss = Judge.loss, [], []
+
+    def worse_at_first(self, model, engine=None):
+        if engine and not engine.is_litert and not tried_before_the_miss:
+            tried_before_the_miss.append(len(heard))
+            return Loss(share_of(50, 100), 0)
+        return loss(self, model)
+
+    monkeypatch.setattr(Judge, "loss", worse_at_first)
+    source = teachers.classifier(width=128)
+    base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 600, labelled=True)
+    assert search(base, "size", samples, Budget(max_drop=5), on_point=heard.append, check=False).is_met
+    assert len(heard) > tried_before_the_miss[0]
+
+
 def test_room_is_a_constraint():
     source = teachers.classifier(width=128)
     samples, base = teachers.samples_for(source, 400, labelled=True), run_pipeline(source, (), "micro")
