@@ -58,8 +58,8 @@ class _Answers(NamedTuple):
 
 
 class Judge:
-    def __init__(self, calibration: Calibration, budget: Budget) -> None:
-        """For the calibration's model, which is the source. Raises InputError if there is nothing to judge on."""
+    def __init__(self, calibration: Calibration, budget: Budget, engine: Engine = Engine.XNNPACK) -> None:
+        """Against the calibration's model, as `engine` runs it. Raises InputError if there is nothing to judge on."""
         self._calibration, self._budget = calibration, budget
         source, feed = calibration.model, calibration.feed
         output_bytes = max(1, sum(4 * math.prod(calibration.shapes.of(tensor)) for _, tensor in feed.entry.outputs))
@@ -72,7 +72,7 @@ class Judge:
                 f"and the data has {feed.count}; hundreds are best"
             )
         self._labels = None if feed.labels is None else feed.labels[self.numbers]
-        self._reference = self._run(Subject(source).without_sparse_faults().model, Engine.XNNPACK, is_alone=True)
+        self._reference = self._run(Subject(source).without_sparse_faults().model, engine, is_alone=True)
         self._classes = self._classes_in(self._reference)
         if budget.is_drop and self._is_embedding:
             raise InputError("the outputs are no scores for these labels, as --max-drop needs; use --max-error")

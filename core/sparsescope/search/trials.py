@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from sparsescope.analysis.cost import total_multiply_adds
@@ -80,7 +81,8 @@ class Trials:
         self.refusals: list[str] = []
         meant = samples.meant_for(base.source)
         checkpoint("Running the source")
-        self.judge = Judge(Calibration.of(base.source, meant), budget)
+        self._of_source = Calibration.of(base.source, meant)
+        self.judge = Judge(self._of_source, budget)
         # What can go for nothing goes first, so that the surveys see only what is left.
         self._start = base.followed_by([Densify(), TrimChannels()])
         self.calibration = Calibration.of(self._start.model, meant)
@@ -133,7 +135,7 @@ class Trials:
         if not self.engine.is_litert and result.effect is not Effect.LOSSLESS:
             checkpoint(f"Judging in {self.engine.title}")
             try:
-                loss = self.judge.loss(result.model, self.engine)._replace(expected=loss.expected)
+                loss = self._last_judge.loss(result.model, self.engine)._replace(expected=loss.expected)
             except SparsescopeError as error:
                 self.refusals.append(f"{self.engine.title} does not run it: {error}")
                 return None
@@ -144,6 +146,16 @@ class Trials:
             self.refusals.append(str(failures[0]))
             return None
         return loss
+
+    @cached_property
+    def _last_judge(self) -> Judge:
+        """Runtimes round an integer source each in their own way, and that is no loss of the result's."""
+        source = Result(self._base.source, self._base.target, self._base.format, ())
+        is_rounded = any(source.model.tensors[tensor].is_quantized for tensor in source.model.producers)
+        if is_rounded and not _errors(source):
+            with suppress(SparsescopeError):
+                return Judge(self._of_source, self.budget, self.engine)
+        return self.judge
 
     def _seconds(self, result: Result) -> float | None:
         with suppress(SparsescopeError):

@@ -126,6 +126,23 @@ def test_a_miss_in_the_targets_runtime_is_followed_by_a_plan_just_gentler(monkey
     assert len(heard) > tried_before_the_miss[0]
 
 
+@needs_micro
+def test_an_integer_source_is_judged_in_the_same_runtime_as_the_result(monkeypatch):
+    run, engines = Judge._run, set()
+    source = teachers.classifier()
+    samples = teachers.samples_for(source, labelled=True)
+    source = run_pipeline(source, ["quantize"], "micro", samples=samples).model
+
+    def noting(self, model, engine, **options):
+        if model is source:
+            engines.add(engine.title)
+        return run(self, model, engine, **options)
+
+    monkeypatch.setattr(Judge, "_run", noting)
+    search(run_pipeline(source, (), "micro"), "size", samples, Budget(max_drop=20), check=False)
+    assert "TFLite Micro" in engines
+
+
 def test_room_is_a_constraint():
     source = teachers.classifier(width=128)
     samples, base = teachers.samples_for(source, 400, labelled=True), run_pipeline(source, (), "micro")
