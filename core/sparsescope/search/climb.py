@@ -10,8 +10,8 @@ from sparsescope.search.ladder import Ladder
 from sparsescope.search.trials import Trial, Trials
 
 _ROUNDS = 4
-# Of several trials right at the budget, the one that passes has mostly been lucky.
-_AIM = 0.85
+# Of several trials right at the budget, the one that passes has mostly been lucky. A large model gets fewer chances.
+_AIM, _LARGE_MODEL_AIM = 0.85, 0.95
 _LARGEST_LEAP = 8
 # Around the allowance that seems right, in the order of trying.
 _NEARBY = (0.98, 0.85, 1.15, 0.72, 0.6, 0.45, 0.3)
@@ -24,9 +24,9 @@ _LEAST_PROGRESS = 1.04
 def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
     """The surveys' forecast of each plan's loss is corrected by each round of trials."""
     trials, seen, budget = {gentlest: 0.0}, {ladder.gentlest.passes}, maker.budget
-    at_once = _at_once(maker)
+    at_once, aim = _at_once(maker), _LARGE_MODEL_AIM if maker.calibration.is_slow else _AIM
     for _ in range(_ROUNDS):
-        allowance = _likely_allowance(trials, budget)
+        allowance = _likely_allowance(trials, budget, aim)
         reached = max(harm for trial, harm in trials.items() if trial.point.is_within)
         beyond = min((harm for t, harm in trials.items() if t.point.loss.likely > budget.share), default=math.inf)
         factors = _NEARBY if len(trials) > 1 else (*_FIRST, *_NEARBY)
@@ -55,11 +55,11 @@ def _at_once(maker: Trials) -> int:
     return 1 if maker.calibration.is_slow else 2
 
 
-def _likely_allowance(trials: dict[Trial, float], budget: Budget) -> float:
-    """Where the curve through the trials so far meets the budget. An error adds up in squares."""
+def _likely_allowance(trials: dict[Trial, float], budget: Budget, aim: float) -> float:
+    """Where the curve through the trials so far meets that share of the budget. An error adds up in squares."""
     power = 1 if budget.is_drop else 2
     known = sorted((harm, min(trial.point.loss.likely, 10) ** power) for trial, harm in trials.items())
-    spare = max(0, (_AIM * budget.share) ** power - known[0][1])
+    spare = max(0, (aim * budget.share) ** power - known[0][1])
     added = np.array([(harm, loss - known[0][1]) for harm, loss in known if harm > 0 and loss > known[0][1]])
     if not added.size or not spare:
         # A worst error is some four times the root mean square that the surveys measure.
