@@ -32,8 +32,8 @@ class Truth:
         # Noise in the logits costs in proportion to their Kullback-Leibler divergence, to which every sample adds.
         before, after = (log_softmax(logits / max(self._temperature, _SMOOTH_TEMPERATURE)) for logits in (old, new))
         divergences = np.nan_to_num(np.exp(before) * (before - after), nan=1).sum(1)
-        smooth = min(_DROP_PER_DIVERGENCE, 0.5 - credit) * divergences
-        return max(_with_errors(costs, 1), _with_errors(smooth, 2))
+        # It gets no credit, or a harsh plan would pass whenever few of its answers happened to change.
+        return max(_with_errors(costs, 1), _with_errors(_DROP_PER_DIVERGENCE * divergences, 2))
 
     @np.errstate(all="ignore")
     def _credit(self, new: Array) -> float:
