@@ -30,9 +30,21 @@ def test_the_expected_drop_is_seldom_under_the_real_one(noises):
     assert np.mean(forecasts(*noises) >= real_drop(*noises)) >= 0.8
 
 
-def test_changes_that_the_labels_favour_cost_less_than_as_many_that_are_noise():
-    redrawn, added = forecasts(2, 0.6, 1.6), forecasts(2, 1, np.hypot(0.8, 1.6))
-    assert 0 < np.median(redrawn) < 0.7 * np.median(added)
+def test_only_changes_that_the_labels_favour_get_credit():
+    def usual_credit(*noises):
+        draws = (population(*noises, 500, seed) for seed in range(20))
+        return np.median([Truth(old, labels)._credit(new) for old, new, labels in draws])
+
+    assert usual_credit(2, 0.6, 1.6) > 0.2
+    assert usual_credit(2, 1, 1.6) == 0
+
+
+def test_credit_lowers_the_cost_of_changed_answers_but_not_that_of_the_divergence(monkeypatch):
+    with_credit = forecasts(1, 0.4, 0.3)
+    monkeypatch.setattr("sparsescope.search.expected_drop._MOST_CREDIT", 0)
+    shares = with_credit / forecasts(1, 0.4, 0.3)
+    assert shares.min() < 0.95
+    assert shares.max() == 1
 
 
 def test_a_source_that_is_never_wrong_loses_every_changed_answer():
