@@ -17,9 +17,10 @@ _TRANSFORMER_LAYER_OPS = 20
 
 
 class _Net(GraphBuilder):
-    def __init__(self, dtype: DType = DType.FLOAT32, block: int = 4) -> None:
+    def __init__(self, dtype: DType = DType.FLOAT32, block: int = 4, gain: float = 0.5) -> None:
         super().__init__()
         self.rng, self._dtype, self._block, self._count = np.random.default_rng(0), dtype, block, 0
+        self._gain = gain
 
     def name(self, kind: str) -> str:
         self._count += 1
@@ -33,7 +34,7 @@ class _Net(GraphBuilder):
         keep = self.rng.integers(0, 5, (*shape[:-1], shape[-1] // self._block), np.uint8) == 0
         steps = self.rng.integers(1, 8, shape, np.int8) * (2 * self.rng.integers(0, 2, shape, np.int8) - 1)
         steps *= keep.repeat(self._block, -1)
-        scale = float(0.5 / np.sqrt(np.prod(shape[1:])))
+        scale = float(self._gain / np.sqrt(np.prod(shape[1:])))
         if self._dtype.is_integer:
             return self.constant(self.name("kernel"), steps, self._dtype, quantization=quantization(scale))
         stored = self.constant(self.name("kernel"), (steps * np.float32(scale)).astype(self._dtype.numpy, copy=False))
@@ -75,7 +76,8 @@ def convolutions(layers: int, channels: int) -> Model:
 
 def transformer(ops: int, width: int = 32, tokens: int = 8) -> Model:
     """Residual attention layers, with one mask that feeds them all."""
-    net = _Net(block=1)
+    # With larger weights, hundreds of layers would magnify rounding until no two runtimes agreed.
+    net = _Net(block=1, gain=0.1)
     x, mask = net.input("tokens", (tokens, width)), net.input("mask", (tokens, tokens))
     axis = net.vector(np.array([1], np.int32))
 

@@ -116,12 +116,17 @@ class Comparison:
         if self._varies(engine, reference):
             return check._replace(detail="the outputs vary from run to run, so they cannot be compared")
         models = (subject.for_engine(engine).model for subject in (self._before, self._after))
-        is_tipped, where = explain(self._bench, next(models), next(models), found, engine)
+        is_tipped, where = explain(self._bench, next(models), next(models), found, engine, is_proven=self._is_proven())
         if is_tipped:
             return measured._replace(verdict=Verdict.TIPPED, detail=where)
         stored_dense = "the source was stored dense first, since LiteRT misreads it" * self._before.is_stored_dense
         detail = "; ".join(filter(None, (stored_dense, where)))
         return measured._replace(verdict=Verdict.DIFFERENT, detail=detail, blocks_export=True)
+
+    def _is_proven(self) -> bool:
+        runs = (self._bench.run(subject, Engine.BUILTIN) for subject in (self._before, self._after))
+        found = difference(self._bench, *runs)
+        return found is not None and found.error == 0
 
     def _has_evidence(self, found: Difference) -> bool:
         """Whether some output responds to the inputs, and one does for each op that changed."""

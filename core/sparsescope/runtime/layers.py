@@ -104,8 +104,13 @@ def _shared_tensors(
         """Outputs pair up by their place, whatever their ids. A change of number form stands for what it reads."""
         if tensor in outputs or tensor in computed:
             return outputs.get(tensor, tensor)
-        if (twin := before.ops.get(op.id)) and place < len(twin.outputs) and twin.outputs[place] in computed:
-            return twin.outputs[place]
+        twin = before.ops.get(op.id)
+        result = twin.outputs[place] if twin and place < len(twin.outputs) else None
+        if result is not None and result in computed:
+            # An op that was split, as an FC and its bias are, gives only a part of that result.
+            finisher = after.producers.get(result)
+            is_split = finisher is not None and kind_of(finisher).family is not Family.QUANTIZATION
+            return None if is_split else result
         is_conversion = kind_of(op).family is Family.QUANTIZATION
         return op.input(0) if is_conversion and (op.input(0) in computed or op.input(0) in graph.inputs) else None
 

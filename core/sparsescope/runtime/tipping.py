@@ -17,8 +17,13 @@ _EXAMINED_SAMPLES = 4
 _ROUNDING_OPS = ("FLOOR", "CEIL", "ROUND", "SIGN", "FAKE_QUANT", "FLOOR_DIV", "FLOOR_MOD")
 
 
-def explain(bench: Bench, before: Model, after: Model, found: Difference, engine: Engine) -> tuple[bool, str]:
-    """For outputs that differ: whether only rounding has tipped them, and where."""
+def explain(
+    bench: Bench, before: Model, after: Model, found: Difference, engine: Engine, *, is_proven: bool
+) -> tuple[bool, str]:
+    """For outputs that differ: whether only rounding has tipped them, and where.
+
+    `is_proven` says that they are identical in LiteRT's own kernels. Then a deep float model may drift too.
+    """
     where = ""
     for entry in dict.fromkeys(gap.entry for gap in found.gaps if not gap.is_rounding):
         feeds = bench.feeds_for(before)[entry], bench.feeds_for(after)[entry]
@@ -32,7 +37,8 @@ def explain(bench: Bench, before: Model, after: Model, found: Difference, engine
         if parted is None:
             return False, ""
         where = f"each layer is right on its own, and they part at {after.op_label(parted.op)}"
-        if not _picks(after, parted) and not (_rounds(after, parted) and found.overall <= LARGEST_TIPPED_ERROR):
+        may_drift = is_proven or _rounds(after, parted)
+        if not _picks(after, parted) and not (may_drift and found.overall <= LARGEST_TIPPED_ERROR):
             return False, f"{where}, but by too much for rounding"
     return True, where
 

@@ -230,3 +230,24 @@ def test_an_int8_depthwise_layer_may_be_trimmed_to_any_width():
     x = net.conv(net.data((1, 32, 32, 3)), nets.pruned((24, 1, 1, 3), 0))
     model = net.model(net.conv(net.depthwise(x, nets.pruned((1, 3, 3, 24), 0) * 3), reader))
     assert verify(run_pipeline(model, ["trim-channels"])).status == "passed"
+
+
+def magnifying(factor):
+    """Takes an FC's result from the same with a tiny change, so that rounding in either is a large share of it."""
+    net = nets.Net()
+    x, weights = net.data((1, 256)), nets.pruned((64, 256), 0.8)
+    bias = np.random.default_rng(1).normal(size=64)
+    first, second = (net.fc(x, values, bias=bias) for values in (weights, weights * np.float32(factor)))
+    return net.model(net.add(first, second, "SUB"))
+
+
+def test_a_float_model_that_magnifies_rounding_is_written_if_the_builtin_kernels_prove_it(monkeypatch):
+    def verdicts(model):
+        return {check.verdict for check in verify(run_pipeline(model, ["sparse-encode"])).checks}
+
+    assert verdicts(magnifying(1.0001)) == {Verdict.TIPPED, Verdict.IDENTICAL}
+    monkeypatch.setattr(tipping, "LARGEST_TIPPED_ERROR", 1e-5)
+    assert Verdict.DIFFERENT in verdicts(magnifying(1.0001))
+    monkeypatch.undo()
+    monkeypatch.setattr("sparsescope.runtime.comparison.Comparison._is_proven", lambda self: False)
+    assert Verdict.DIFFERENT in verdicts(magnifying(1.0001))
