@@ -71,13 +71,13 @@ def _channels(mask: Mask, last_extent: int) -> Pattern | None:
 
 
 def _n_of_m(mask: Mask) -> Pattern | None:
-    filled = int(np.count_nonzero(mask))
+    filled, kept = int(np.count_nonzero(mask)), mask.view(np.uint8).reshape(-1)
     for group in (2, 4, 8, 16):
         if mask.shape[1] % group or mask.size < _FEWEST_GROUPS * group:
-            continue
-        lanes = mask.view(np.uint8).reshape(-1, group)
-        most = int(sum((lanes[:, lane] for lane in range(1, group)), lanes[:, 0]).max())
-        if most < group and filled >= 0.9 * most * len(lanes):
+            break
+        kept = kept[::2] + kept[1::2]  # each group is two of the size before
+        most = int(kept.max())
+        if most < group and filled >= 0.9 * most * kept.size:
             return Pattern("n:m", f"{most}:{group}")
     return None
 

@@ -1,10 +1,12 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from sparsescope.formats import parse
 from sparsescope.model import DType, Options
+from sparsescope.passes.trim.axes import Axis
 from sparsescope.pipeline import run_pipeline
 from sparsescope.runtime.verification import verify
 from tests import nets
@@ -174,3 +176,11 @@ def test_a_bias_with_leading_axes_of_one_is_cut_and_folded_into(kind):
     trimmed = apply(model, "trim-channels")
     assert named(trimmed, "w0").shape == (12 if kind == "float" else 15, 8)
     assert_close(model, trimmed)
+
+
+def test_a_long_residual_stream_is_walked_only_once():
+    axes = [Axis(4) for _ in range(5)]
+    for earlier, later in pairwise(axes):
+        later.merge(earlier)
+    assert axes[0].root is axes[-1]
+    assert all(axis._merged_into is axes[-1] for axis in axes[:-1])

@@ -35,7 +35,10 @@ class Axis:
             return self
         while root._merged_into is not None:
             root = root._merged_into
-        self._merged_into = root
+        # A residual stream merges an axis per block, so each on the way is spared the same walk.
+        axis = self
+        while axis._merged_into is not None:
+            axis._merged_into, axis = root, axis._merged_into
         return root
 
     def pin(self, reason: str | None = None) -> None:
