@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from sparsescope.analysis.cost import weight_ram_bytes
-from sparsescope.analysis.file_parts import file_parts
+from sparsescope.analysis.file_parts import Part, file_parts
 from sparsescope.analysis.names import names_of
 from sparsescope.analysis.op_costs import known_multiply_adds, live_bytes, reachable_ops, weight_bytes
 from sparsescope.data.feed import Feed
@@ -68,8 +69,17 @@ def count_at(result: Result, samples: Samples | None, run: Mapping[int, Sizes]) 
             macs = known_multiply_adds(model, op, shapes)
             ops[op.id] = OpProfile(op, number, position, names_of(model).op(op), macs, weights[op.id], live)
     signatures = tuple(_signature(model, *pair, ops) for pair in zip(entries, sizes, strict=True))
-    image = result.never_larger().image() if result.stages else image_of(result.source)
-    return Profile(model, result.target, file_parts(image), weight_ram_bytes(model, result.target), signatures, ops)
+    return Profile(model, result.target, _parts_of(result), weight_ram_bytes(model, result.target), signatures, ops)
+
+
+_known_parts: WeakKeyDictionary[Result, dict[Part, int]] = WeakKeyDictionary()
+
+
+def _parts_of(result: Result) -> dict[Part, int]:
+    """This reads the whole file again, and the window counts a result both before and after it is timed."""
+    if result not in _known_parts:
+        _known_parts[result] = file_parts(result.never_larger().image() if result.stages else image_of(result.source))
+    return _known_parts[result]
 
 
 def shapes_at(model: Model, sizes: Sequence[Sizes]) -> Shapes:

@@ -10,6 +10,7 @@ from sparsescope.data.samples import Samples
 from sparsescope.formats import image_of, parse, read
 from sparsescope.model import Buffer, Metadata
 from sparsescope.model.graph import Attachment
+from sparsescope.pipeline import run_pipeline
 from sparsescope.profiling.counting import count
 from sparsescope.targets import MICRO
 from tests import nets
@@ -73,3 +74,8 @@ def test_on_micro_only_copies_of_weights_take_ram(passes, copies):
     assert weight_ram_bytes(model, MICRO) == copies
     assert weight_ram_bytes(model) == copies + stored_weight_bytes(model)
     assert sparsescope.measure(sparsescope.run_pipeline(model, target="micro")).after.weight_ram_bytes == copies
+
+
+def test_a_result_that_is_counted_again_does_not_read_its_file_again():
+    result = run_pipeline(nets.mlp())
+    assert count(result).file is count(result).file
