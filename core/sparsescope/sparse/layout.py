@@ -119,13 +119,16 @@ class Layout(NamedTuple):
 
     @lru_cache(maxsize=1024)  # noqa: B019
     def describe(self, shape: Shape) -> str:
+        """Names what is stored or left out as one. The order of the indices changes only the size."""
         sides = self.block_sides(len(shape))
-        axes = [str(axis) for axis, csr in zip(self.traversal_order, self.compressed, strict=True) if csr]
         block = Block(math.prod(sides[:-1]), sides[-1])
-        blocks = "unblocked" if block == UNBLOCKED else f"{block} blocks"
-        if axes == [str(len(shape) - 1)] or not axes:
-            return blocks
-        return f"{blocks}, compressed along {'axis' if len(axes) == 1 else 'axes'} {' and '.join(axes)}"
+        last = max((level for level, csr in enumerate(self.compressed) if csr), default=len(self.compressed))
+        together = math.prod(self.level_sizes(shape)[last + 1 :])
+        if together <= block.elements:
+            return "unblocked" if block == UNBLOCKED else f"{block} blocks"
+        axis = self.traversal_order[last]
+        is_channel = axis in (0, len(shape) - 1) and together * shape[axis] == math.prod(shape)
+        return "whole channels" if is_channel else f"groups of {together:,} weights"
 
 
 class Level(NamedTuple):

@@ -130,6 +130,20 @@ def test_search_compresses_the_axis_whose_indices_fit_a_byte():
     assert layout.traversal_order == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("shape", "layout", "words"),
+    [
+        ((8, 16), Layout((0, 1), (False, True)), "unblocked"),
+        ((8, 16), Layout((1, 0, 2), (False, True, False), (1,), (4,)), "1x4 blocks"),
+        ((8, 16), Layout((0, 1), (True, False)), "whole channels"),
+        ((8, 16), Layout((1, 0), (True, False)), "whole channels"),
+        ((8, 3, 3, 16), Layout((0, 3, 1, 2), (False, True, False, False)), "groups of 9 weights"),
+    ],
+)
+def test_a_layout_is_named_by_what_it_leaves_out(shape, layout, words):
+    assert layout.describe(shape) == words
+
+
 def test_block_configs_are_read_as_people_type_them():
     assert {Block.parse(text) for text in ("1x4", " 1 X 4", "1×4", "1*4")} == {Block(1, 4)}
     with pytest.raises(SparsescopeError, match="such as 1x4"):
