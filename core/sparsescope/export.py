@@ -14,7 +14,7 @@ from sparsescope.model.releases import listed
 from sparsescope.passes import Backport, Pass
 from sparsescope.pipeline import Result, run_pipeline
 from sparsescope.progress import checkpoint
-from sparsescope.targets import MICRO, Target
+from sparsescope.targets import LITERT_CPU, MICRO, TARGETS, Target
 
 if TYPE_CHECKING:
     from sparsescope.data.samples import Samples
@@ -86,10 +86,12 @@ def export(
 def _checked(done: Export, samples: "Samples | None", with_cost: bool, bench: "Bench | None") -> Export:
     # These are slow to import, and often unneeded.
     from sparsescope.runtime.bench import Bench
-    from sparsescope.runtime.measurement import measure
+    from sparsescope.runtime.measurement import expect_measuring, measure
     from sparsescope.runtime.verification import verify
 
     bench = bench or Bench.for_result(done.result, samples)
+    if with_cost:
+        expect_measuring(done.result, bench)
     with warm_children():
         verification = verify(done.result, bench=bench)
         if verification.failures:
@@ -113,13 +115,18 @@ def optimize(
     return export(result, path, verify=verify, samples=samples)
 
 
-def lost_target_lines(result: Result) -> list[str]:
-    """A sentence for each target that ran the source and will not run the result, and for a failed backport."""
+def lost_target_lines(result: Result, *, of_all: bool = False) -> list[str]:
+    """A sentence for each target that ran the source and will not run the result, and for a failed backport.
+
+    LiteRT may be the target only by default, so then any other may matter. Whoever chose another runtime hears only
+    of that, and of LiteRT on CPUs, in which they would try the file.
+    """
     from sparsescope.findings import lost_targets
 
+    targets = TARGETS.values() if of_all or result.target.loosest is LITERT_CPU else (LITERT_CPU, result.target)
     return [
         f"Target {target.name} ran the source, but will not run the result rightly: {finding.message}"
-        for target, finding in lost_targets(result.source, result.model)
+        for target, finding in lost_targets(result.source, result.model, targets)
     ] + [
         f"TensorFlow Lite {stage.step.version} will not run the result rightly, because of {listed(needs)}"
         for stage in result.stages

@@ -192,6 +192,14 @@ def test_the_outcome_names_the_targets_that_are_lost(cli, model_file):
     assert "ran the source" not in cli(*words, "--pass", "trim-channels")[1]
 
 
+def test_whoever_chose_micro_hears_nothing_of_other_small_runtimes(cli, model_file):
+    words = ["optimize", model_file, "-o", model_file.with_name("out.tflite"), "--no-verify", "--target", "micro"]
+    words += ["--pass", "sparse-encode:decode=true"]
+    said = cli(*words)[1]
+    assert "onert" not in said and said.count("ran the source") == 1 and "Target litert-cpu ran the source" in said
+    assert "Target onert ran the source" in cli(*words, "--json")[1]
+
+
 def test_long_work_reports_progress(cli, model_file, monkeypatch):
     monkeypatch.setattr("sparsescope.cli.terminal._SECONDS_BETWEEN_REPORTS", -1)
     assert "Running in LiteRT with XNNPACK: sample 2 of 16" in cli("compare", model_file, model_file)[2]

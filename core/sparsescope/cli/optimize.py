@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     result, notes, found, bench = _automatic(arguments, result, samples, room)
     arguments.result = result  # kept to the end, since freeing a large graph takes a tenth as long as making it
     result.require_sound()
-    lost = lost_target_lines(result)
+    lost = lost_target_lines(result, of_all=arguments.json)
     fit = _fit(room, result, verify) if room else None
     done, refusal = Export(arguments.output, 0, result), ""
     if fit and not fit.fits:

@@ -1,5 +1,6 @@
 """Errors and warnings: what a target will refuse or get wrong."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -47,12 +48,14 @@ def faults(model: Model, target: Target) -> list[Finding]:
     return _Inspection(model, target).run()
 
 
-def lost_targets(source: Model, result: Model) -> list[tuple[Target, Finding]]:
+def lost_targets(
+    source: Model, result: Model, targets: Iterable[Target] = TARGETS.values()
+) -> list[tuple[Target, Finding]]:
     """Each target that has no error for `source` but has one for `result`, with the first such error."""
     lost: list[tuple[Target, Finding]] = []
     allowing: set[Target | None] = set()
     # What runs on all of a runtime's back ends runs on some of them, so the stricter target comes first.
-    for target in sorted(TARGETS.values(), key=lambda target: target.relaxed is None) if result is not source else ():
+    for target in sorted(targets, key=lambda target: target.relaxed is None) if result is not source else ():
         error = None if target in allowing else _first_error(result, target)
         if error is None:
             allowing.add(target.relaxed)

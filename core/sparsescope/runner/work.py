@@ -48,10 +48,17 @@ def seconds_per_call(session: Session, route: int, inputs: Sequence[Array], shor
 
 def time_in_turns(programs: list[Program], inputs: list[list[list[Array]]], seconds: float) -> list[list[float]]:
     """Seconds for each program to run each of its routes once, a figure per round. Taking turns cancels drift."""
-    sessions = [load(program) for program in programs]
+    return _take_turns([load(program) for program in programs], [dict(enumerate(own)) for own in inputs], seconds)
 
+
+def time_loaded(session: Session, inputs: dict[int, list[Array]], seconds: float) -> list[float]:
+    """Seconds to run each of these routes once, a figure per round."""
+    return _take_turns([session], [inputs], seconds)[0]
+
+
+def _take_turns(sessions: list[Session], inputs: list[dict[int, list[Array]]], seconds: float) -> list[list[float]]:
     def timed(number: int) -> float:
-        routes = enumerate(inputs[number])
+        routes = inputs[number].items()
         return sum(seconds_per_call(sessions[number], route, sample, _SHORTEST_TIMING) for route, sample in routes)
 
     order = list(range(len(sessions)))

@@ -22,7 +22,7 @@ from sparsescope.pipeline import Result
 from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, Program, Session, load
 from sparsescope.runner.programs import program_of, time_limit
-from sparsescope.runner.work import call_for_a_while
+from sparsescope.runner.work import call_for_a_while, time_loaded
 from sparsescope.runtime.interfaces import counterpart
 from sparsescope.runtime.subjects import Subject
 from sparsescope.sparse.layout import Array
@@ -33,6 +33,8 @@ RUN_SECONDS, LABELLED_RUN_SECONDS = 10.0, 120.0
 _MOST_OUTPUT_BYTES = 512 << 20
 _FEWEST_SAMPLES, _FEW_SAMPLES = 2, 4
 _REPORT_SECONDS = 1.0
+# The calls that the time limit of a timing allows for.
+TIMED_CALLS = 20
 # Above this, runs go one at a time, since each child holds a copy or two of the weights.
 _LARGEST_PARALLEL_BYTES = 1 << 30
 
@@ -64,6 +66,9 @@ class Bench:
         self._can_resize, self.holds_out = can_resize, holds_out
         self.given = [samples.feed(source, entry) if samples else None for entry in self.entries]
         self._runs: WeakKeyDictionary[Model, dict[tuple[bool, Engine], Run]] = WeakKeyDictionary()
+        # Runs that are to end in a timing of so many seconds, and the rounds of those that did.
+        self.to_time: dict[tuple[Subject, Engine], float] = {}
+        self.rounds: dict[tuple[Subject, Engine], list[float]] = {}
 
     @classmethod
     def for_result(cls, result: Result, samples: Samples | None, *, will_be_fitted: bool = False) -> "Bench":
@@ -145,6 +150,11 @@ class Bench:
             feeds.append(own or _converted_feed(feed, entry))
         return feeds
 
+    @property
+    def timed_entries(self) -> list[int]:
+        """Those that the user's data is for, or else all."""
+        return [number for number, feed in enumerate(self.given) if feed] or list(range(len(self.entries)))
+
     def samples_in(self, *runs: Run) -> int:
         """How many samples all of these runs reached, for the entry point with the user's data or else the first."""
         entry = next((number for number, feed in enumerate(self.given) if feed), 0)
@@ -190,6 +200,11 @@ class Bench:
             feeds = self.feeds_for(subject.model)
             with remote(load, self.program(subject, engine, feeds), seconds=time_limit(subject.model)) as session:
                 outputs = [list(self._outputs(session, engine, route, feed)) for route, feed in enumerate(feeds)]
+                if seconds := self.to_time.pop((subject, engine), 0):
+                    inputs = {route: feeds[route].read([0])[0] for route in self.timed_entries}
+                    session.seconds = time_limit(self.source, TIMED_CALLS)
+                    with suppress(ChildError):  # the outputs stand, and a timing of its own will say what failed
+                        self.rounds[subject, engine] = session.call(time_loaded, inputs, seconds)
         except (ChildError, WriteError) as error:
             return Run(None, error=str(error))
         return Run(outputs, [feed.entry for feed in feeds])

@@ -16,7 +16,7 @@ from sparsescope.progress import checkpoint, parallel_map
 from sparsescope.runner.engines import Engine, MicroSession
 from sparsescope.runner.programs import engine_for, program_of, time_limit
 from sparsescope.runner.work import time_in_turns
-from sparsescope.runtime.bench import Bench, fit_together
+from sparsescope.runtime.bench import TIMED_CALLS, Bench, fit_together
 from sparsescope.runtime.subjects import Subject
 from sparsescope.sparse.layout import Shape
 from sparsescope.targets import Target
@@ -26,6 +26,8 @@ from sparsescope.text import amount, duration, size, size_verdict
 NOISE_FLOOR = 0.05
 # Where the middle half of the rounds spreads wider than this, they could hide a real difference.
 _WIDEST_SPREAD = 0.2
+# Between the timings of two models that cannot take turns, a machine's speed changes by up to about this.
+_DRIFT = 0.3
 _TIMING_SECONDS, _SECOND_TIMING_SECONDS = 0.2, 1.0
 
 
@@ -131,6 +133,14 @@ def measure(result: Result, samples: Samples | None = None, *, bench: Bench | No
     return measure_pair(bench, Subject(result.source), Subject.of_export(result), result.target)
 
 
+def expect_measuring(result: Result, bench: Bench) -> None:
+    """Called before a check, it spares `measure` loading huge models again, which takes far longer than timing them."""
+    subjects, engine = [Subject(result.source), Subject.of_export(result)], engine_for(result.target)
+    if not fit_together(subjects):  # so they could not take turns anyway
+        for subject in subjects:
+            bench.for_engine(engine).to_time[subject, engine] = _TIMING_SECONDS / len(subjects)
+
+
 @warm_children()
 def measure_pair(bench: Bench, before: Subject, after: Subject, target: Target) -> Cost:
     checkpoint("Measuring sizes")
@@ -139,7 +149,7 @@ def measure_pair(bench: Bench, before: Subject, after: Subject, target: Target) 
     is_resized = _input_shapes(before.model) != _input_shapes(after.model)
     cost = Cost(sizes[0], sizes[1], None, is_resized=is_resized)
     try:
-        return cost._replace(latency=time_pair(bench, before, after, target))
+        return cost._replace(latency=_allowing_for_drift(time_pair(bench, before, after, target), [before, after]))
     except SparsescopeError as error:
         why = str(error)
     try:
@@ -150,6 +160,12 @@ def measure_pair(bench: Bench, before: Subject, after: Subject, target: Target) 
     if is_resized:
         latency = latency._replace(why_alone="the source does not take the new input shape")
     return cost._replace(latency=latency)
+
+
+def _allowing_for_drift(latency: Latency, subjects: list[Subject]) -> Latency:
+    if latency.is_noise or fit_together(subjects) or abs(np.log(latency.speedup)) > np.log1p(_DRIFT):
+        return latency
+    return latency._replace(is_noise=True, is_unclear=True)
 
 
 def _input_shapes(model: Model) -> list[Shape]:
@@ -204,14 +220,9 @@ def latency_of(engine: Engine, before: list[float], after: list[float]) -> Laten
     return Latency(engine.title, Timing.of(before), Timing.of(after), float(speedup), bool(is_noise), bool(is_unclear))
 
 
-def _timed_entries(bench: Bench) -> list[int]:
-    """Those that the user's data is for, or else all."""
-    return [number for number, feed in enumerate(bench.given) if feed] or list(range(len(bench.entries)))
-
-
 def _timed_signatures(bench: Bench) -> str:
     """Named only where there is a choice."""
-    return " + ".join(bench.entries[n].label for n in _timed_entries(bench)) if len(bench.entries) > 1 else ""
+    return " + ".join(bench.entries[n].label for n in bench.timed_entries) if len(bench.entries) > 1 else ""
 
 
 def require_timeable(subject: Subject, engine: Engine) -> None:
@@ -225,11 +236,13 @@ def require_timeable(subject: Subject, engine: Engine) -> None:
 def _rounds(bench: Bench, subjects: list[Subject], engine: Engine, seconds: float) -> list[list[float]]:
     require_timeable(subjects[-1], engine)
     if len(subjects) > 1 and not fit_together(subjects):
-        apart = [_rounds(bench, [subject], engine, seconds / len(subjects))[0] for subject in subjects]
+        apart = [bench.for_engine(engine).rounds.pop((subject, engine), []) for subject in subjects]
+        if not all(apart):
+            apart = [_rounds(bench, [subject], engine, seconds / len(subjects))[0] for subject in subjects]
         return [rounds[: min(map(len, apart))] for rounds in apart]
     checkpoint(f"Timing in {engine.title}")
     bench = bench.for_engine(engine)
-    feeds = [[bench.feeds_for(subject.model)[n] for n in _timed_entries(bench)] for subject in subjects]
+    feeds = [[bench.feeds_for(subject.model)[n] for n in bench.timed_entries] for subject in subjects]
     programs = [bench.program(subject, engine, own) for subject, own in zip(subjects, feeds, strict=True)]
     inputs = [[feed.read([0])[0] for feed in own] for own in feeds]
-    return run_isolated(time_in_turns, programs, inputs, seconds, seconds=time_limit(bench.source, 20))
+    return run_isolated(time_in_turns, programs, inputs, seconds, seconds=time_limit(bench.source, TIMED_CALLS))

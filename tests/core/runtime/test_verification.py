@@ -6,14 +6,14 @@ import pytest
 from sparsescope.analysis.arena import arena_of
 from sparsescope.data.samples import Samples
 from sparsescope.data.values import to_real, to_stored
-from sparsescope.export import CheckFailedError, optimize
+from sparsescope.export import CheckFailedError, export, optimize
 from sparsescope.findings import faults
 from sparsescope.model import Signature
 from sparsescope.passes import Effect, Pass
 from sparsescope.pipeline import Result, Stage, run_pipeline
 from sparsescope.runner import programs
 from sparsescope.runner.engines import Engine
-from sparsescope.runtime import bench, verification
+from sparsescope.runtime import bench, measurement, verification
 from sparsescope.runtime.bench import Bench
 from sparsescope.runtime.checks import Verdict
 from sparsescope.runtime.comparison import compare
@@ -150,17 +150,28 @@ def test_cost_has_separate_verdicts():
     assert "this machine" in cost.rows()[-1][0]
 
 
-def test_huge_models_are_timed_one_at_a_time(monkeypatch):
+@pytest.mark.parametrize(("speedup", "verdict"), [(2, "2.00x faster"), (1.2, "could not tell"), (1, "no difference")])
+def test_huge_models_are_timed_one_at_a_time(monkeypatch, speedup, verdict):
     loaded = []
 
     def run_isolated(work, programs, *_, seconds):
         loaded.append(len(programs))
-        return [[0.5 / len(loaded)] * (5 + len(loaded))]
+        return [[0.5 / speedup ** len(loaded)] * (5 + len(loaded))]
 
     monkeypatch.setattr(bench, "_LARGEST_PARALLEL_BYTES", 1)
     monkeypatch.setattr("sparsescope.runtime.measurement.run_isolated", run_isolated)
-    assert measure(run_pipeline(nets.mlp(), ["sparse-encode"])).speed_verdict == "2.00x faster"
+    assert measure(run_pipeline(nets.mlp(), ["sparse-encode"])).speed_verdict.startswith(verdict)
     assert loaded == [1, 1]
+
+
+@pytest.mark.parametrize("target", [LITERT, pytest.param(MICRO, marks=needs_micro)], ids=str)
+def test_an_export_times_huge_models_while_its_check_has_them_loaded(monkeypatch, tmp_path, target):
+    monkeypatch.setattr(bench, "_LARGEST_PARALLEL_BYTES", 1)
+    monkeypatch.setattr(measurement, "_WIDEST_SPREAD", np.inf)  # or a noisy machine asks for a second timing
+    monkeypatch.setattr(measurement, "run_isolated", lambda *_, **__: pytest.fail("a model was loaded again"))
+    done = export(run_pipeline(nets.mlp(), ["strip"], target), tmp_path / "out.tflite", measure=True)
+    assert done.verification.status == "passed"
+    assert done.cost.latency.before.seconds > 0 and done.cost.latency.after.seconds > 0
 
 
 def test_the_result_is_timed_where_the_source_does_not_run():
