@@ -9,7 +9,7 @@ from sparsescope.model.duplicates import duplicate_buffers
 from sparsescope.model.metadata import may_count_buffers
 from sparsescope.passes.base import Effect, Job, Pass
 from sparsescope.progress import checkpoint
-from sparsescope.targets import TARGETS
+from sparsescope.targets import TARGETS, Target
 from sparsescope.text import counted
 
 _DEBUG_METADATA = "debug_metadata"
@@ -124,17 +124,9 @@ class _Stripper:
             tensor = self._without(tensor, "repeated shape", shape_signature=None)
         # The flag only tells a scalar from a tensor of unknown rank.
         has_rank = tensor.has_rank and not tensor.shape
-        if self._has_unread_scales(tensor):
+        if has_unread_scales(self._model, self._job.target, tensor):
             tensor = self._without(tensor, "bias scale table", quantization=None)
         return replace(tensor, quantization=self._quantization(tensor.quantization), has_rank=has_rank)
-
-    def _has_unread_scales(self, tensor: Tensor) -> bool:
-        """A convolution works out its bias's scales. Only delegates read them, and XNNPACK takes no int4 one."""
-        model, readers = self._model, self._model.readers.get(tensor.id, ())
-        if self._job.target.kernel_table is None or tensor.dtype is not DType.INT32 or not readers:
-            return False
-        filters = (model.operand(op, 1) if slot == 2 and op.kind in _CONVOLUTIONS else None for op, slot in readers)
-        return all(weights and weights.dtype is DType.INT4 for weights in filters)
 
     def _quantization(self, quantization: Quantization | None) -> Quantization | None:
         if quantization is None:
@@ -145,6 +137,15 @@ class _Stripper:
             return quantization
         self.dropped["empty quantization table"] += 1
         return None
+
+
+def has_unread_scales(model: Model, target: Target, bias: Tensor) -> bool:
+    """A convolution works out its bias's scales. Only delegates read them, and XNNPACK takes no int4 one."""
+    readers = model.readers.get(bias.id, ())
+    if target.kernel_table is None or bias.dtype is not DType.INT32 or not readers:
+        return False
+    filters = (model.operand(op, 1) if slot == 2 and op.kind in _CONVOLUTIONS else None for op, slot in readers)
+    return all(weights and weights.dtype is DType.INT4 for weights in filters)
 
 
 def _is_blank(value: object, blank: object) -> bool:

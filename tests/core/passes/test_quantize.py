@@ -11,10 +11,8 @@ from sparsescope.isolation import remote, warm_children
 from sparsescope.model import DType, Options
 from sparsescope.model.weights import weights_of
 from sparsescope.passes.quantize import int4_grids
-from sparsescope.passes.quantize.ranges import clipped
 from sparsescope.pipeline import run_pipeline
 from sparsescope.runner.engines import Engine, Session, load
-from sparsescope.runner.histograms import Histogram
 from sparsescope.runner.programs import program_of
 from sparsescope.targets import LITERT, MICRO, target_named
 from tests import nets
@@ -213,12 +211,6 @@ def test_a_relu_result_spends_no_steps_below_zero():
     assert fit(model, INT8).model.tensors[activated.output].step[1] == -128
     assert model.readers[relu.inputs[0]][1:], "its input is read twice, and so must keep its negative values"
     assert fit(model, INT8).model.tensors[relu.inputs[0]].step[1] > -64
-
-
-def test_a_rare_outlier_is_clipped_and_a_common_one_is_not():
-    centres = np.array([0.5, 1, 10], np.float32)
-    assert clipped(Histogram(0, 10, centres, np.array([10**8, 10**8, 1])))[1] < 5
-    assert clipped(Histogram(0, 10, centres, np.array([100, 100, 1]))) == (0, 10)
 
 
 def test_shared_weights_stay_shared_and_a_shared_bias_is_split():

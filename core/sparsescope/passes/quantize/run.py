@@ -8,6 +8,7 @@ from sparsescope.errors import PassError
 from sparsescope.fitting.calibration import Calibration
 from sparsescope.model import DType, Model, Op
 from sparsescope.model.kinds import Family, kind_of
+from sparsescope.model.ops import FILTER_OPS
 from sparsescope.model.weights import Weight, weights_of
 from sparsescope.passes.base import LEFT_OUT, Job, selector
 from sparsescope.passes.fitted_layers import calibrated
@@ -17,10 +18,12 @@ from sparsescope.passes.quantize.fitted import refit
 from sparsescope.passes.quantize.flattening import flatten_first
 from sparsescope.passes.quantize.forms import Way, has_hybrid_kernels, is_weights
 from sparsescope.passes.quantize.plan import CONVERSIONS, Plan
+from sparsescope.passes.quantize.pools import pools_of, refine
 from sparsescope.passes.quantize.ranges import ranges_of
 from sparsescope.passes.quantize.steps import as_int8
 from sparsescope.passes.quantize.weights import Choice, Storing, choose, computes_in
 from sparsescope.passes.sparse_encode import SparseEncode
+from sparsescope.passes.strip import has_unread_scales
 from sparsescope.solvers.grids import Grid
 from sparsescope.targets import Target
 from sparsescope.text import size
@@ -35,11 +38,13 @@ def quantize(job: Job, step: Quantize) -> None:
             Rewiring(job, plan).run()
         outcomes = _choices(job, step, weights, plan)
         choices = [choice for choice in outcomes.values() if isinstance(choice, Choice)]
-        storing = Storing(job, own_biases=calibration is not None and step.fit)
-        stored = storing.store(choices)
-        remarks = refit(job, calibration, stored) if calibration and step.fit and stored else {}
-    if job.target.kernel_table:  # a microcontroller's few kilobytes of weights make these count
-        storing.drop_bias_scales(stored)
+        fitting = calibration if step.fit else None
+        if fitting and any(choice.storage.form.dtype is DType.INT4 for choice in choices):
+            _refine_pools(job, fitting)
+        stored = Storing(job, own_biases=fitting is not None).store(choices)
+        remarks = refit(job, fitting, stored) if fitting and stored else {}
+    if job.target.kernel_table:
+        _drop_bias_scales(job, stored)
     sizes = _encode_again(job, stored)
     for weight in weights:
         outcome = outcomes[weight.id]
@@ -99,6 +104,12 @@ def _plan(job: Job, step: Quantize, calibration: Calibration | None) -> Plan | N
     return Plan(job, 0, {}, int8_io=True) if step.io == "int8" else None
 
 
+def _refine_pools(job: Job, calibration: Calibration) -> None:
+    for pool in pools_of(job.model, calibration.subgraph):
+        if pool.data.dtype is DType.INT8 and (found := ranges_of(calibration).get(pool.data.id)):
+            refine(job, pool, found)
+
+
 def _choices(job: Job, step: Quantize, weights: list[Weight], plan: Plan | None) -> dict[int, Choice | str]:
     kept = Job(job.model, job.target, replace(step, only=step.keep_int8, skip=())) if step.keep_int8 else None
     int8_ops = {op.id for op in plan.int8.values() if plan.weights_use(op)} if plan else set()
@@ -113,6 +124,15 @@ def _choices(job: Job, step: Quantize, weights: list[Weight], plan: Plan | None)
         else:
             choices[weight.id] = choose(job.model, job.target, weight, dtype, int8_ops)
     return choices
+
+
+def _drop_bias_scales(job: Job, stored: list[Choice]) -> None:
+    """A microcontroller's few kilobytes of weights make these count."""
+    model = job.edit.finish()
+    for use in (use for choice in stored for use in choice.storage.ways if use.is_filter):
+        bias = model.operand(model.ops[use.op.id], FILTER_OPS[use.op.kind].bias)
+        if bias and has_unread_scales(model, job.target, bias):
+            job.edit.set_tensor(replace(bias, quantization=None))
 
 
 def _encode_again(job: Job, stored: list[Choice]) -> dict[int, int]:

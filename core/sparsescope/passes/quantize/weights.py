@@ -124,17 +124,6 @@ class Storing:
                 stored.append(choice)
         return stored
 
-    def drop_bias_scales(self, choices: list[Choice]) -> None:
-        """Kernels work them out, if there is one per channel. XNNPACK reads them, but takes no int4 convolution."""
-        for choice in choices:
-            form = choice.storage.form
-            if form.dtype is not DType.INT4 or form.scale_count(choice.weight.tensor) == 1:
-                continue
-            for use, way in choice.storage.ways.items():
-                if way is Way.INT8 and self._bias(use):
-                    bias = self._edit.op(use.op.id).input(ops.FILTER_OPS[use.op.kind].bias)
-                    self._edit.set_tensor(replace(self._edit.tensor(bias or 0), quantization=None))
-
     def _finest(self, choice: Choice) -> Array | None:
         """The smallest scales at which the integer biases of all its layers fit."""
         floors = [
@@ -161,7 +150,9 @@ class Storing:
         if computes_in(self._model, use) is not DType.INT8:
             return bias.numbers().real().reshape(-1)
         assert weights.quantization is not None and weights.quantization.scale is not None
-        return np.asarray(bias.values().reshape(-1) * (self._data(use.op).step[0] * weights.quantization.scale))
+        data = ops.data_input(self._model, use.op)
+        assert data is not None
+        return np.asarray(bias.values().reshape(-1) * (data.step[0] * weights.quantization.scale))
 
     def _connect(self, choice: Choice, contents: Tensor) -> None:
         weight, ways, edit = choice.weight, choice.storage.ways, self._edit
