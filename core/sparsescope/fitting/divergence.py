@@ -21,6 +21,7 @@ from sparsescope.sparse.layout import Array
 _FLATTENING = ("SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "TOPK_V2")
 _PASSING = ("DEQUANTIZE", "QUANTIZE", "RESHAPE", "SQUEEZE", "CAST")
 _MOST_SAMPLES, _FEWEST_SAMPLES = 256, 40
+_FEWEST_TO_DIVIDE = 16
 # For all the trials of one survey.
 _MOST_MULTIPLY_ADDS = 6e11
 _MOST_OUTPUT_BYTES = 128 << 20
@@ -71,7 +72,18 @@ class Prober:
         affordable = min(
             _MOST_MULTIPLY_ADDS / (trials + 1) / calibration.multiply_adds, _MOST_OUTPUT_BYTES / output_bytes
         )
-        self._count = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)))
+        self._count = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, int(affordable)), -(-len(calibration.numbers) // 3))
+
+    @property
+    def can_tell(self) -> bool:
+        """Whether there are samples enough to show what a change does."""
+        return len(self._calibration.numbers) >= _FEWEST_TO_DIVIDE
+
+    @property
+    def others(self) -> Calibration:
+        """What to fit trials on. A layer with few rows fits them whatever it loses, so they would show no harm."""
+        run = set(self._chosen[0]) if self.can_tell else set()
+        return self._calibration._replace(numbers=[number for number in self._calibration.numbers if number not in run])
 
     def divergences(self, trials: Sequence[Sequence[Tensor]]) -> list[float]:
         (numbers, weight), reference = self._chosen, self._reference
@@ -94,7 +106,7 @@ class Prober:
         numbers, shapes, model = self._calibration.numbers, self._calibration.shapes, self._calibration.model
         is_classifier = list(self._outputs.values()) == [True] and not has_state(model)
         has_one_row = all(math.prod(shapes.of(tensor)[:-1]) == 1 for tensor in self._outputs)
-        if 2 * self._count > len(numbers) or not (is_classifier and has_one_row):
+        if 4 * self._count > len(numbers) or not (is_classifier and has_one_row):
             return numbers[: self._count], 1.0
         (scores,) = self._run((), numbers, in_halves=True)
         doubts = 1 - np.exp(2 * log_softmax(as_logits(scores) / _TEMPERATURE)).sum(1)

@@ -70,22 +70,22 @@ def remembered(calibration: Calibration, key: Hashable, survey: Callable[[], _Re
 def zero_harms(calibration: Calibration, layers: Sequence[Layer], pattern: Pattern) -> dict[int, Array]:
     """By op, the divergence at each of SHARES. A layer whose values are not finite is left out."""
     prober, harms = Prober(calibration, len(layers) * len(_TRIED_ZEROS)), {}
-    with walking(calibration) as walk:
+    with walking(prober.others) as walk:
         for layer in _posed(walk, layers):
             goal = Goal.for_layer(layer, pattern=pattern)
             losses, solutions = walk.walker.call(Walker.zero_path, layer.op.id, goal, _PATH_SHARES, _TRIED_ZEROS)
             walk.walker.call(Walker.forget, [layer.op.id])
-            measured = _measured(prober, [{layer: solution} for solution in solutions])
             # Up to a layer's present zeros the loss is nil, and so is the harm.
             curve = np.interp(SHARES, (0, *_PATH_SHARES), np.cbrt(np.maximum.accumulate([0, *losses]))) ** 3
-            harms[layer.op.id] = _scaled(curve, [losses[_PATH_SHARES.index(s)] for s in _TRIED_ZEROS], measured)
+            tried = [losses[_PATH_SHARES.index(share)] for share in _TRIED_ZEROS]
+            harms[layer.op.id] = _scaled(curve, tried, prober, [{layer: solution} for solution in solutions])
     return harms
 
 
 def grid_harms(calibration: Calibration, grids: dict[Layer, Grid]) -> dict[int, float]:
     """By op, the divergence if that layer alone is fitted to its grid."""
     prober, trials = Prober(calibration, len(grids)), {}
-    with walking(calibration) as walk:
+    with walking(prober.others) as walk:
         for layer in _posed(walk, list(grids)):
             solution = walk.walker.call(Walker.solve, layer.op.id, Goal.for_layer(layer, grid=grids[layer]))
             walk.walker.call(Walker.forget, [layer.op.id])
@@ -100,7 +100,7 @@ def unit_rankings(calibration: Calibration, sets: Sequence[UnitSet]) -> list[Ran
     layers = list({layer for found in sets for layer in found.readers})
     rankings: list[Ranking | None] = [None] * len(sets)
     posed: set[Layer] = set()
-    with walking(calibration) as walk:
+    with walking(prober.others) as walk:
         for layer in _posed(walk, layers):
             posed.add(layer)
             for number, found in enumerate(sets):
@@ -123,7 +123,7 @@ def _ranking(walk: Walk, prober: Prober, found: UnitSet, tried: Sequence[float])
         for layer, units in found.readers.items():
             goal = Goal.for_layer(layer).within(~np.isin(units, order[:count]))
             trial[layer] = walk.walker.call(Walker.solve, layer.op.id, goal)
-    return Ranking(order, _scaled(losses, losses[counts].tolist(), _measured(prober, trials)))
+    return Ranking(order, _scaled(losses, losses[counts].tolist(), prober, trials))
 
 
 def _posed(walk: Walk, layers: Sequence[Layer]) -> Iterator[Layer]:
@@ -157,8 +157,10 @@ def _stored(layer: Layer, solution: Solution, gain: float) -> list[Tensor]:
     )
 
 
-def _scaled(losses: Array, tried: list[float], measured: list[float]) -> Array:
-    """A layer's losses as divergence, by the ratio of the two in the nearest trials."""
-    ratios = np.log(np.clip(measured, _TINY, 1 / _TINY) / np.maximum(tried, _TINY))
+def _scaled(losses: Array, tried: list[float], prober: Prober, trials: list[_Trial]) -> Array:
+    """A layer's losses as divergence, by the ratio of the two in the nearest trials, whose losses are `tried`."""
+    if not prober.can_tell:
+        return losses
+    ratios = np.log(np.clip(_measured(prober, trials), _TINY, 1 / _TINY) / np.maximum(tried, _TINY))
     ratio = np.exp(np.interp(np.log(np.maximum(losses, _TINY)), np.log(np.maximum(tried, _TINY)), ratios))
     return np.maximum.accumulate(losses * ratio)

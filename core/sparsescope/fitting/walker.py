@@ -130,10 +130,11 @@ class Walker:
     def zero_path(
         self, key: int, goal: Goal, shares: Sequence[float], wanted: Sequence[float]
     ) -> tuple[list[float], list[Solution]]:
-        """The loss at each share of zeros, and the solutions at the `wanted` ones."""
+        """The loss at each share of zeros, as a share of the whole, and the solutions at the `wanted` ones."""
         problem, losses, solutions = self._problems[key], [], []
+        whole = problem.whole_loss
         for share, weights in zip(shares, zeros.path(problem, goal.choose, shares, goal.free), strict=True):
-            losses.append(problem.loss(weights))
+            losses.append(problem.loss(weights) / whole)
             if share in wanted:
                 solutions.append(problem.with_bias(Solution(weights.astype(np.float32))))
         return losses, solutions
@@ -141,7 +142,7 @@ class Walker:
     def rank_units(self, readers: dict[int, Array], count: int) -> tuple[Array, Array]:
         """For the unit of each input of some layers. Each layer's loss counts as a share of its outputs' variance."""
         problems = [self._problems[key] for key in readers]
-        worths = [1 / (problem.loss(np.zeros_like(problem.best)) or 1) for problem in problems]
+        worths = [1 / problem.whole_loss for problem in problems]
         return ranked_units([Reader(*row) for row in zip(problems, readers.values(), worths, strict=True)], count)
 
     def forget(self, keys: list[int]) -> None:

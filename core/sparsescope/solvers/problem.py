@@ -9,6 +9,9 @@ from sparsescope.sparse.layout import Array, Mask
 
 # The pull towards the original weights, as a share of the inputs' variance. It grows when rows are few.
 _DAMPING, _DAMPING_PER_SHORTAGE = 0.003, 0.05
+# Below this share of the outputs' variance, an error is that of float32 sums.
+_NO_ERROR = 1e-6
+_SLIGHT_SHORTAGE, _MOST_NOISE_RATIO = 0.01, 10
 
 
 class Solution(NamedTuple):
@@ -35,6 +38,11 @@ class Problem:
         gap = (weights - self.best).astype(np.float32)
         return float(np.sum((gap @ self.h.astype(np.float32)) * gap, dtype=np.float64))
 
+    @property
+    def whole_loss(self) -> float:
+        """That of no weights at all, which is about the variance of the outputs. It is never zero."""
+        return self.loss(np.zeros_like(self.best)) or 1.0
+
     def with_bias(self, solution: Solution) -> Solution:
         return solution._replace(bias=self.mean_output - (solution.real() @ self.mean_input[..., None])[..., 0])
 
@@ -58,7 +66,14 @@ class Moments:
     def products(self, inputs: Array, outputs: Array) -> list[Array]:
         """The share of some rows, for `add`. It changes nothing, so several threads may work on it."""
         x, t = inputs - self._origin[0], outputs - self._origin[1]
-        return [np.array(x.shape[1]), x.sum(1, np.float64), t.sum(1, np.float64), x.mT @ x, t.mT @ x]
+        return [
+            np.array(x.shape[1]),
+            x.sum(1, np.float64),
+            t.sum(1, np.float64),
+            x.mT @ x,
+            t.mT @ x,
+            np.square(t).sum(1),
+        ]
 
     def add(self, products: list[Array]) -> None:
         if not self._sums:
@@ -69,21 +84,43 @@ class Moments:
     def problem(self, original: Array, *, has_bias: bool) -> Problem:
         """Where the data says nothing, the best weights are the original ones. Raises ValueError for NaN."""
         rows = float(self._sums[0])
-        mean_x, mean_t, h, g = (total / rows for total in self._sums[1:])
+        mean_x, mean_t, h, g, spread = (total / rows for total in self._sums[1:])
         h -= mean_x[..., None] * mean_x[:, None]
         g -= mean_t[..., None] * mean_x[:, None]
+        spread -= np.square(mean_t)
         mean_x, mean_t = mean_x + self._origin[0][:, 0], mean_t + self._origin[1][:, 0]
         if not has_bias:  # the weights must then give the mean as well
             h += mean_x[..., None] * mean_x[:, None]
             g += mean_t[..., None] * mean_x[:, None]
-        if not (np.isfinite(h).all() and np.isfinite(g).all()):
+            spread += np.square(mean_t)
+        if not all(np.isfinite(moment).all() for moment in (h, g, spread)):
             raise ValueError("the layer's values are not finite")
         variances = np.maximum(np.einsum("gii->gi", h), 0)
-        usual = float(variances.mean()) or 1.0
-        damping = (_DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)) * (variances + usual * 0.1)
+        sizes, coupled = variances + 0.1 * (float(variances.mean()) or 1.0), np.asarray(variances.any(0))
+        damping = (_DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)) * sizes
+        # How the error of the original weights goes with each input, and its mean square.
+        pull = g - original @ h
+        error = float(spread.sum() - ((g + pull) * original).sum())
         np.einsum("gii->gi", h)[:] = variances + damping
-        best = _solved(h, g + original * damping[:, None], np.asarray(variances.any(0)))
-        return Problem(h, best, mean_x, mean_t)
+        if error <= _NO_ERROR * spread.sum():
+            return Problem(h, original.astype(np.float64), mean_x, mean_t)
+        repair = _solved(h, pull, coupled)
+        if (shortage := np.count_nonzero(variances) / len(variances) / rows) > _SLIGHT_SHORTAGE:
+            left = error - float((repair * (pull + repair * damping[:, None])).sum())
+            wary = h.copy()
+            np.einsum("gii->gi", wary)[:] += shortage * _noise_ratio(error, left, shortage) * sizes
+            repair = _solved(wary, pull, coupled)
+        return Problem(h, original + repair, mean_x, mean_t)
+
+
+def _noise_ratio(error: float, left: float, shortage: float) -> float:
+    """The part of a layer's error that no weights can repair, over the part that they can. `left` is after a fit.
+
+    A fit with `shortage` inputs per row also explains that share of the noise, by chance, and so does worse on other
+    data. Damping by the product of the two keeps most of the true repair and little of the chance (ridge regression).
+    """
+    noise = max(0, left) / (1 - min(shortage, 0.8))
+    return noise / max(error - noise, noise / _MOST_NOISE_RATIO)
 
 
 def _solved(h: Array, wanted: Array, coupled: Mask) -> Array:

@@ -12,10 +12,12 @@ from sparsescope.fitting.layer import layer_of
 from sparsescope.fitting.rows import Reading
 from sparsescope.model.edit import Edit
 from sparsescope.model.weights import weights_of
+from sparsescope.passes import Prune
 from sparsescope.pipeline import run_pipeline
 from sparsescope.recipe import Recipe
 from sparsescope.retraining import save_plan
 from sparsescope.runtime.verification import verify
+from sparsescope.targets import LITERT
 from tests import nets
 from tests.core.fitting import teachers
 from tests.support import apply, to_bytes
@@ -140,6 +142,26 @@ def test_poor_data_gives_a_sound_model(spec, scales):
     assert np.isfinite(teachers.unseen_error(source, result))
 
 
+@pytest.mark.parametrize("count", [1, 8, 40])
+def test_a_layer_with_one_row_per_sample_is_not_emptied_because_it_fits_those_few(count):
+    net = nets.Net()
+    x = net.conv(net.data((1, 8, 8, 3)), nets.pruned((32, 3, 3, 3), 0), activation="RELU")
+    x = net.conv(x, nets.pruned((8, 3, 3, 32), 0, seed=1))
+    source = net.model(net.fc(net.flatten(x), nets.pruned((6, 512), 0, seed=2)))
+    samples = Samples({"x": np.random.default_rng(0).normal(size=(count, 8, 8, 3))})
+    assert zero_shares(fitted(source, "prune", samples=samples).model)["w3"] < 0.7
+
+
+def test_the_harm_foreseen_for_a_wide_layer_is_that_on_unseen_data():
+    net, x = nets.Net(), np.random.default_rng(0).normal(size=(400, 512)).astype(np.float32)
+    source, samples = net.model(net.fc(net.data((1, 512)), nets.pruned((16, 512), 0))), Samples({"x": x[:200]})
+    outlook = Prune().outlook(Calibration.of(source, samples), LITERT)
+    expected = teachers.outputs(source, x[200:])
+    errors = teachers.outputs(fitted(source, "prune", samples=samples).model, x[200:]) - expected
+    real = np.square(errors).mean() / expected.var(0).mean()
+    assert np.interp(0.5, outlook.shares, outlook.harms) == pytest.approx(real, rel=0.3)
+
+
 def test_a_model_with_state_is_fitted_on_its_samples_in_order():
     net = nets.Net()
     y = net.rnn(net.data((1, 32)), net.tensor("state", (1, 32), is_variable=True))
@@ -184,10 +206,9 @@ def test_a_survey_on_few_samples_takes_the_doubtful_ones_and_keeps_its_scale(mon
     calibration = Calibration.of(source, teachers.samples_for(source, 1000))
     rounded = run_pipeline(source, ["prune:sparsity=0.1"]).model
     trial = [tensor for tensor in rounded.tensors.values() if tensor is not source.tensors[tensor.id]]
-    monkeypatch.setattr(divergence, "_MOST_SAMPLES", 500)
-    (on_all,) = divergence.Prober(calibration, 1).divergences([trial])
+    (on_many,) = divergence.Prober(calibration, 1).divergences([trial])
     monkeypatch.setattr(divergence, "_MOST_SAMPLES", 40)
     prober = divergence.Prober(calibration, 1)
-    assert prober.divergences([trial])[0] == pytest.approx(on_all, rel=0.5)
+    assert prober.divergences([trial])[0] == pytest.approx(on_many, rel=0.5)
     sureness = teachers.outputs(source, teachers.data_for(source, 1000)).max(1)
     assert sureness[prober._chosen[0]].mean() < np.quantile(sureness, 0.2)

@@ -51,6 +51,16 @@ def test_data_that_says_nothing_leaves_the_weights_as_they_were(inputs):
     np.testing.assert_allclose(posed(inputs, weights).best, weights, atol=1e-6)
 
 
+@pytest.mark.parametrize(("change", "noise"), [(0, 1), (1, 0.01)], ids=["noise", "a real error"])
+def test_few_rows_repair_a_real_error_and_not_noise(change, noise):
+    """Plain least squares on twice as many rows as inputs would add an error as large as the noise."""
+    rng = np.random.default_rng(0)
+    inputs, original = rng.normal(size=(1, 128, 64)), rng.normal(size=(1, 20, 64)) / 8
+    true = original + change * rng.normal(size=original.shape) / 8
+    problem = posed(inputs, original, inputs @ true.mT + noise * rng.normal(size=(1, 128, 20)))
+    assert np.square(problem.best - true).sum(-1).mean() < 0.05
+
+
 def test_values_that_are_not_finite_are_refused():
     with pytest.raises(ValueError, match="not finite"):
         posed(np.full((1, 9, 8), np.nan), layer(width=8)[1])
