@@ -40,7 +40,9 @@ class Strategy:
             yield trial
             ladder = self._ladder_of.get(trial)
             if ladder and not trial.point.is_within and len(offered) <= _MOST_STEPS_DOWN:
-                self._ladder_of |= dict.fromkeys(step_down(ladder, trial, self._trials), ladder)
+                left = (t for t in self.best_first() if t not in offered and self._ladder_of.get(t) is ladder)
+                reached = max((t.plan.harm for t in left), default=0)
+                self._ladder_of |= dict.fromkeys(step_down(ladder, trial, reached, self._trials), ladder)
 
     def best_first(self) -> list[Trial]:
         usable = [trial for trial in self._trials.made if trial.is_usable]

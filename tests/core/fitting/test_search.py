@@ -12,7 +12,7 @@ from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
 from sparsescope.runtime.measurement import Timing
-from sparsescope.search import Budget, search
+from sparsescope.search import Budget, climb, search
 from sparsescope.search.judge import Judge, Loss
 from tests import nets
 from tests.core.fitting import teachers
@@ -110,7 +110,9 @@ def test_the_targets_own_runtime_has_the_last_word(monkeypatch):
 
 
 @needs_micro
-def test_a_miss_in_the_targets_runtime_is_followed_by_a_plan_just_gentler(monkeypatch):
+@pytest.mark.parametrize(("rounds", "drop"), [(1, 13), (4, 5)], ids=["the next is far", "the next is near"])
+def test_a_miss_in_the_targets_runtime_is_followed_by_plans_between_it_and_the_next(monkeypatch, rounds, drop):
+    monkeypatch.setattr(climb, "_USUAL", climb._USUAL._replace(rounds=rounds))
     loss, heard, tried_before_the_miss = Judge.loss, [], []
 
     def worse_at_first(self, model, engine=None):
@@ -122,8 +124,11 @@ def test_a_miss_in_the_targets_runtime_is_followed_by_a_plan_just_gentler(monkey
     monkeypatch.setattr(Judge, "loss", worse_at_first)
     source = teachers.classifier(width=128)
     base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 600, labelled=True)
-    assert search(base, "size", samples, Budget(max_drop=5), on_point=heard.append, check=False).is_met
-    assert len(heard) > tried_before_the_miss[0]
+    assert search(base, "size", samples, Budget(max_drop=drop), on_point=heard.append, check=False).is_met
+    before, after = heard[: tried_before_the_miss[0]], heard[tried_before_the_miss[0] :]
+    next_in_line = sorted(point.file_bytes for point in before if point.is_within)[1]
+    assert after or rounds > 1
+    assert all(point.file_bytes < next_in_line for point in after)
 
 
 @needs_micro
