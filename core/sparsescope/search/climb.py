@@ -72,7 +72,7 @@ def _pace(maker: Trials) -> _Pace:
 
 
 def _likely_allowance(trials: dict[Trial, float], budget: Budget, pace: _Pace) -> float:
-    """Where the curve through the trials so far meets the aim, as a share of the budget. An error adds up in squares."""
+    """Where the curve through the trials so far meets the pace's aim. An error adds up in squares."""
     power = 1 if budget.is_drop else 2
     known = sorted((harm, min(trial.point.loss.likely, 10) ** power) for trial, harm in trials.items())
     spare = max(0, (pace.aim * budget.share) ** power - known[0][1])

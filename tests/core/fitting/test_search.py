@@ -110,9 +110,10 @@ def test_the_targets_own_runtime_has_the_last_word(monkeypatch):
 
 
 @needs_micro
-@pytest.mark.parametrize(("rounds", "drop"), [(1, 13), (4, 5)], ids=["the next is far", "the next is near"])
-def test_a_miss_in_the_targets_runtime_is_followed_by_plans_between_it_and_the_next(monkeypatch, rounds, drop):
+@pytest.mark.parametrize("rounds", [1, 4], ids=["the next is far", "the next is near"])
+def test_a_miss_in_the_targets_runtime_is_followed_by_plans_between_it_and_the_next(monkeypatch, rounds):
     monkeypatch.setattr(climb, "_USUAL", climb._USUAL._replace(rounds=rounds))
+    monkeypatch.setattr(climb, "_FIRST", (0.1, 0.001))
     loss, heard, tried_before_the_miss = Judge.loss, [], []
 
     def worse_at_first(self, model, engine=None):
@@ -124,7 +125,7 @@ def test_a_miss_in_the_targets_runtime_is_followed_by_plans_between_it_and_the_n
     monkeypatch.setattr(Judge, "loss", worse_at_first)
     source = teachers.classifier(width=128)
     base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 600, labelled=True)
-    assert search(base, "size", samples, Budget(max_drop=drop), on_point=heard.append, check=False).is_met
+    assert search(base, "size", samples, Budget(max_drop=5), on_point=heard.append, check=False).is_met
     before, after = heard[: tried_before_the_miss[0]], heard[tried_before_the_miss[0] :]
     next_in_line = sorted(point.file_bytes for point in before if point.is_within)[1]
     assert after or rounds > 1
