@@ -16,17 +16,17 @@ class _Pace(NamedTuple):
 
     rounds: int
     at_once: int
-    # The share of the budget to aim at, and the share at which a trial that passes ends the climb.
-    aim: float
+    # A trial that passes with this share of the budget ends the climb.
     enough: float
     # The loss is taken to grow at least as this power of the harm foreseen.
     least_trend: float
 
 
-# Of several trials right at the budget, the one that passes has mostly been lucky, so the aim is under it.
-_USUAL = _Pace(rounds=4, at_once=2, aim=0.85, enough=math.inf, least_trend=0.5)
+_USUAL = _Pace(rounds=4, at_once=2, enough=math.inf, least_trend=0.5)
 # Two large fits take too much memory, and each takes so long that a leap too far costs much.
-_LARGE = _Pace(rounds=5, at_once=1, aim=0.95, enough=0.85, least_trend=1)
+_LARGE = _Pace(rounds=5, at_once=1, enough=0.75, least_trend=1)
+# Of several trials right at the budget, the one that passes has mostly been lucky.
+_AIM = 0.85
 _LARGEST_LEAP = 8
 # Around the allowance that seems right, in the order of trying.
 _NEARBY = (0.98, 0.85, 1.15, 0.72, 0.6, 0.45, 0.3)
@@ -41,7 +41,7 @@ def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
     trials, seen, budget = {gentlest: 0.0}, {ladder.gentlest.passes}, maker.budget
     pace = _pace(maker)
     for _ in range(pace.rounds):
-        allowance = _likely_allowance(trials, budget, pace)
+        allowance = _likely_allowance(trials, budget, pace.least_trend)
         best = max((trial for trial in trials if trial.point.is_within), key=trials.__getitem__)
         reached, is_enough = trials[best], len(trials) > 1 and best.point.loss.likely >= pace.enough * budget.share
         beyond = min((harm for t, harm in trials.items() if t.point.loss.likely > budget.share), default=math.inf)
@@ -71,11 +71,11 @@ def _pace(maker: Trials) -> _Pace:
     return _LARGE if maker.calibration.is_slow else _USUAL
 
 
-def _likely_allowance(trials: dict[Trial, float], budget: Budget, pace: _Pace) -> float:
-    """Where the curve through the trials so far meets the pace's aim. An error adds up in squares."""
+def _likely_allowance(trials: dict[Trial, float], budget: Budget, least_trend: float) -> float:
+    """Where the curve through the trials so far meets the aim. An error adds up in squares."""
     power = 1 if budget.is_drop else 2
     known = sorted((harm, min(trial.point.loss.likely, 10) ** power) for trial, harm in trials.items())
-    spare = max(0, (pace.aim * budget.share) ** power - known[0][1])
+    spare = max(0, (_AIM * budget.share) ** power - known[0][1])
     added = np.array([(harm, loss - known[0][1]) for harm, loss in known if harm > 0 and loss > known[0][1]])
     if not added.size or not spare:
         # A worst error is some four times the root mean square that the surveys measure.
@@ -83,6 +83,6 @@ def _likely_allowance(trials: dict[Trial, float], budget: Budget, pace: _Pace) -
     harms, losses = np.log(added[:, 0]), np.log(np.maximum.accumulate(added[:, 1]))
     wanted = math.log(spare)
     # Beyond the trials it follows their trend, which is at most a square.
-    trend = np.clip(np.ptp(losses) / np.ptp(harms), pace.least_trend, 2) if np.ptp(harms) > math.log(1.5) else 1
+    trend = np.clip(np.ptp(losses) / np.ptp(harms), least_trend, 2) if np.ptp(harms) > math.log(1.5) else 1
     beyond = (wanted - np.clip(wanted, losses[0], losses[-1])) / trend
     return float(np.exp(np.interp(wanted, losses, harms) + min(beyond, math.log(_LARGEST_LEAP))))

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
 from sparsescope.runtime.measurement import Timing
-from sparsescope.search import Budget, climb, search
+from sparsescope.search import Budget, search, strategy
+from sparsescope.search.climb import step_down
 from sparsescope.search.judge import Judge, Loss
+from sparsescope.search.ladder import Plan
 from tests import nets
 from tests.core.fitting import teachers
 from tests.support import needs_micro, saved
@@ -110,26 +113,30 @@ def test_the_targets_own_runtime_has_the_last_word(monkeypatch):
 
 
 @needs_micro
-@pytest.mark.parametrize("rounds", [1, 4], ids=["the next is far", "the next is near"])
-def test_a_miss_in_the_targets_runtime_is_followed_by_plans_between_it_and_the_next(monkeypatch, rounds):
-    monkeypatch.setattr(climb, "_USUAL", climb._USUAL._replace(rounds=rounds))
-    monkeypatch.setattr(climb, "_FIRST", (0.1, 0.001))
-    loss, heard, tried_before_the_miss = Judge.loss, [], []
+def test_a_miss_in_the_targets_runtime_is_followed_by_a_step_down(monkeypatch):
+    loss, missed, steps = Judge.loss, [], []
 
     def worse_at_first(self, model, engine=None):
-        if engine and not engine.is_litert and not tried_before_the_miss:
-            tried_before_the_miss.append(len(heard))
+        if engine and not engine.is_litert and not missed:
+            missed.append(model)
             return Loss(share_of(50, 100), 0)
         return loss(self, model)
 
     monkeypatch.setattr(Judge, "loss", worse_at_first)
+    monkeypatch.setattr(strategy, "step_down", lambda _, failed, reached, __: steps.append((failed, reached)) or [])
     source = teachers.classifier(width=128)
     base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 600, labelled=True)
-    assert search(base, "size", samples, Budget(max_drop=5), on_point=heard.append, check=False).is_met
-    before, after = heard[: tried_before_the_miss[0]], heard[tried_before_the_miss[0] :]
-    next_in_line = sorted(point.file_bytes for point in before if point.is_within)[1]
-    assert after or rounds > 1
-    assert all(point.file_bytes < next_in_line for point in after)
+    assert search(base, "size", samples, Budget(max_drop=5), check=False).is_met
+    ((failed, reached),) = steps
+    assert failed.result.model is missed[0]
+    assert reached > 0
+
+
+@pytest.mark.parametrize(("next_in_line", "tried"), [(0, [98, 94]), (95, [98]), (99, [])])
+def test_a_step_down_tries_only_plans_between_the_miss_and_the_next_in_line(next_in_line, tried):
+    ladder = SimpleNamespace(plan=lambda harm: Plan((round(harm),), harm))
+    maker = SimpleNamespace(made=[], calibration=SimpleNamespace(is_slow=False), attempt=lambda plan: plan.passes[0])
+    assert step_down(ladder, SimpleNamespace(plan=ladder.plan(100)), next_in_line, maker) == tried
 
 
 @needs_micro
