@@ -15,6 +15,8 @@ from sparsescope.runtime.layers import LayerError, layer_errors
 LARGEST_TIPPED_ERROR = 0.1
 _EXAMINED_SAMPLES = 4
 _ROUNDING_OPS = ("FLOOR", "CEIL", "ROUND", "SIGN", "FAKE_QUANT", "FLOOR_DIV", "FLOOR_MOD")
+# LiteRT's own integer kernels round so many channels at a time, and those left over in another way.
+_LANES = {"DEPTHWISE_CONV_2D": 8, "TRANSPOSE_CONV": 8, "MEAN": 16, "QUANTIZE": 16}
 
 
 def explain(
@@ -74,10 +76,8 @@ def _has_moved(before: Model, after: Model, op: Op) -> bool:
     old = before.ops[op.id]
     if _storage(before, old) != _storage(after, op):
         return True
-    # LiteRT's own depthwise kernel rounds channels eight at a time, and those left over in another way.
-    filters = before.operand(old, ops.FILTER_SLOT), after.operand(op, ops.FILTER_SLOT)
-    widths = {tensor.shape[-1] for tensor in filters if tensor and tensor.shape}
-    return op.kind == "DEPTHWISE_CONV_2D" and len(widths) > 1 and any(width % 8 for width in widths)
+    widths = {tensor.shape[-1] for tensor in (before.result(old), after.result(op)) if tensor and tensor.shape}
+    return len(widths) > 1 and any(width % _LANES.get(op.kind, 1) for width in widths)
 
 
 def _storage(model: Model, op: Op) -> object:

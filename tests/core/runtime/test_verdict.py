@@ -224,12 +224,33 @@ def test_files_that_once_fooled_the_check(cli, tmp_path, monkeypatch, words, sta
     assert (found, said in out) == (status, True)
 
 
-def test_an_int8_depthwise_layer_may_be_trimmed_to_any_width():
-    net, reader = nets.Net("int8-pc"), nets.pruned((8, 1, 1, 24), 0)
-    reader[..., :12] = 0
-    x = net.conv(net.data((1, 32, 32, 3)), nets.pruned((24, 1, 1, 3), 0))
-    model = net.model(net.conv(net.depthwise(x, nets.pruned((1, 3, 3, 24), 0) * 3), reader))
-    assert verify(run_pipeline(model, ["trim-channels"])).status == "passed"
+def rescaled(net, shape):
+    return net.tensor("rescaled", shape, dtype=DType.INT8, quantization=quantization(1 / 27, 5))
+
+
+def mean(net, x):
+    return net.op(
+        "MEAN", [x, net.ints([1, 2])], [rescaled(net, (1, 1, 1, 32))], Options("ReducerOptions", {"keep_dims": True})
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "middle"),
+    [
+        (32, lambda net, x: net.depthwise(x, nets.pruned((1, 3, 3, 32), 0) * 3)),
+        (32, lambda net, x: net.transpose_conv(x, nets.pruned((32, 3, 3, 32), 0))),
+        (2, mean),
+        (1, lambda net, x: net.op("QUANTIZE", [x], [rescaled(net, x.shape)])),
+    ],
+    ids=["depthwise", "transposed", "mean", "quantize"],
+)
+def test_an_int8_op_that_rounds_its_last_channels_apart_may_be_trimmed_to_any_width(size, middle):
+    net, reader = nets.Net("int8-pc"), nets.pruned((8, 1, 1, 32), 0)
+    reader[..., :20] = 0
+    x = net.conv(net.data((1, size, size, 3)), nets.pruned((32, 1, 1, 3), 0))
+    result = run_pipeline(net.model(net.conv(middle(net, x), reader)), ["trim-channels"])
+    assert result.stages[0].changed
+    assert verify(result).status == "passed"
 
 
 def magnifying(factor):
