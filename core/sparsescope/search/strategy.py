@@ -14,6 +14,7 @@ from sparsescope.targets import Target
 
 # Times this close may be so by chance.
 _TIMING_NOISE = 1.15
+_ALMOST_AS_SMALL = 1.01
 # A first try at zeros that comes this close to the smallest file is worth more.
 _PROMISING = 1.3
 _MOST_STEPS_DOWN = 2
@@ -47,7 +48,7 @@ class Strategy:
     def best_first(self) -> list[Trial]:
         usable = [trial for trial in self._trials.made if trial.is_usable]
         if self._aim == "size":
-            return sorted(usable, key=lambda trial: trial.point.file_bytes)
+            return _smallest_first(usable)
         return _fastest_first(usable)
 
     def _ladder(self, storage: Quantize | None, prune: Prune | None = None) -> Ladder:
@@ -102,6 +103,12 @@ class Strategy:
             has_used_little = gentlest.point.loss.expected < self._trials.budget.share / 3
             if self._climb(ladder_of[gentlest]) and (has_used_little or not is_timed):
                 return
+
+
+def _smallest_first(trials: list[Trial]) -> list[Trial]:
+    """Among those all but as small as the smallest, the one that is expected to lose least."""
+    smallest = min((trial.point.file_bytes for trial in trials), default=0)
+    return sorted(trials, key=lambda t: (max(t.point.file_bytes, smallest * _ALMOST_AS_SMALL), t.point.loss.expected))
 
 
 def _fastest_first(trials: list[Trial]) -> list[Trial]:

@@ -54,6 +54,8 @@ class Trial:
     is_slower: bool
     # Let go of once the trial is unlikely to be chosen, since each holds several copies of the weights.
     result: Result | None
+    # Why it could not be exported, if it was chosen and then could not.
+    refusal: str = ""
 
     @property
     def is_usable(self) -> bool:
@@ -77,7 +79,7 @@ class Trials:
         self.budget, self.room, self._on_point = budget, room, on_point
         self.engine = engine if (engine := engine_for(base.target)).is_installed else Engine.XNNPACK
         self.made: list[Trial] = []
-        # Why each pipeline that could not be used was not.
+        # Why each plan that could not be built was not.
         self.refusals: list[str] = []
         meant = samples.meant_for(base.source)
         checkpoint("Running the source")
@@ -137,13 +139,13 @@ class Trials:
             try:
                 loss = self._last_judge.loss(result.model, self.engine)._replace(expected=loss.expected)
             except SparsescopeError as error:
-                self.refusals.append(f"{self.engine.title} does not run it: {error}")
+                trial.refusal = f"{self.engine.title} does not run it: {error}"
                 return None
             if loss.measured.value > self.budget.share:
                 trial.point = trial.point._replace(loss=loss, is_within=False)
                 return None
         if check and (failures := verify(result, bench=self._bench).failures):
-            self.refusals.append(str(failures[0]))
+            trial.refusal = str(failures[0])
             return None
         return loss
 

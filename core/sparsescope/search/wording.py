@@ -15,6 +15,8 @@ def of_choice(trials: Trials, chosen: Trial, loss: Loss) -> list[str]:
         smallest := min(slower, key=lambda point: point.file_bytes, default=chosen.point)
     ).file_bytes < chosen.point.file_bytes:
         notes.append(f"left out {smallest.name}, which gives {size(smallest.file_bytes)} but is slower than the source")
+    if refused := next((trial for trial in trials.made if trial.refusal), None):
+        notes.append(f"left out {refused.point.name}, which failed the check. {refused.refusal}")
     return notes
 
 
@@ -22,7 +24,8 @@ def _of_loss(trials: Trials, loss: Loss) -> list[str]:
     budget, count = trials.budget, len(trials.judge.numbers)
     if loss is NO_LOSS:
         return [
-            f"it is lossless: on {counted(count, 'sample')}, no lossy pipeline did better and stayed within {budget}"
+            f"it is lossless: on {counted(count, 'sample')}, no lossy pipeline did better, stayed within {budget} "
+            "and passed the check"
         ]
     value, low, high = loss.measured
     where = f"on {counted(count, 'sample')} that it was not fitted on, in {trials.engine.runtime}"
@@ -47,5 +50,5 @@ def of_miss(trials: Trials, nearest: Trial) -> list[str]:
     return [
         f"no pipeline stays within {budget}" + " and fits" * bool(trials.room),
         f"the nearest is {point.name}: it takes {size(point.file_bytes)} and loses {loses}",
-        *(trials.refusals[-1:] if nearest.is_usable else ()),
+        *filter(None, [nearest.refusal]),
     ]

@@ -9,6 +9,7 @@ from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
 from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.fitting.calibration import Calibration
+from sparsescope.passes import Effect
 from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
@@ -137,6 +138,23 @@ def test_a_step_down_tries_only_plans_between_the_miss_and_the_next_in_line(next
     ladder = SimpleNamespace(plan=lambda harm: Plan((round(harm),), harm))
     maker = SimpleNamespace(made=[], calibration=SimpleNamespace(is_slow=False), attempt=lambda plan: plan.passes[0])
     assert step_down(ladder, SimpleNamespace(plan=ladder.plan(100)), next_in_line, maker) == tried
+
+
+def test_a_few_bytes_are_not_worth_more_loss():
+    figures = [(1000, 0.9), (1005, 0.5), (1020, 0.1)]
+    trials = [SimpleNamespace(point=SimpleNamespace(file_bytes=size, loss=Loss(None, loss))) for size, loss in figures]
+    assert [trial.point.file_bytes for trial in strategy._smallest_first(trials)] == [1005, 1000, 1020]
+
+
+def test_a_pipeline_that_fails_the_check_is_named_with_its_fault(monkeypatch):
+    def fails_if_lossy(result, bench):
+        return SimpleNamespace(failures=[] if result.effect is Effect.LOSSLESS else ["op 3 is wrong"])
+
+    monkeypatch.setattr("sparsescope.search.trials.verify", fails_if_lossy)
+    source = teachers.classifier()
+    found = search(run_pipeline(source), "size", teachers.samples_for(source, 600, labelled=True), Budget(max_drop=5))
+    assert found.result.effect is Effect.LOSSLESS
+    assert found.notes[-1].endswith("which failed the check. op 3 is wrong")
 
 
 @needs_micro
