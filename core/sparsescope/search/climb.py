@@ -42,7 +42,7 @@ def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
     pace = _pace(maker)
     for _ in range(pace.rounds):
         allowance = _likely_allowance(trials, budget, pace.least_trend)
-        best = max((trial for trial in trials if trial.point.is_within), key=trials.__getitem__)
+        best = max((trial for trial in trials if trial.point.is_within), key=trials.__getitem__, default=gentlest)
         reached, is_enough = trials[best], len(trials) > 1 and best.point.loss.likely >= pace.enough * budget.share
         beyond = min((harm for t, harm in trials.items() if t.point.loss.likely > budget.share), default=math.inf)
         factors = _NEARBY if len(trials) > 1 else (*_FIRST, *_NEARBY)

@@ -25,8 +25,8 @@ from sparsescope.sparse.layout import Array
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 2000, 64
 _FEWEST_JUDGED = 20
-# Samples so few that the budget is less than this many of them may hold no hard case at all.
-_CLEAR_BUDGET = 1.5
+# A loss that would hit fewer samples than this misses them all more than one time in twenty.
+_CLEAR_BUDGET = 3
 _MOST_MULTIPLY_ADDS = 1.5e12
 _MOST_OUTPUT_BYTES = 256 << 20
 # Unseen data will hold a worse sample than the worst here, so an error is foreseen for this many times the samples.

@@ -58,7 +58,8 @@ class Strategy:
     def _climb(self, ladder: Ladder) -> list[Trial]:
         """Its trials that are within the budget and not slower."""
         gentlest = self._trials.attempt(ladder.gentlest)
-        if gentlest is None or not gentlest.point.is_within or gentlest.is_slower:
+        # One or two unlucky samples can put the gentlest past the budget, which says little of the others.
+        if gentlest is None or gentlest.point.loss.likely > self._trials.budget.share or gentlest.is_slower:
             return []
         self.climbed.append(ladder)
         trials = climb(ladder, gentlest, self._trials)

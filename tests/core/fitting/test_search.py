@@ -72,7 +72,7 @@ def test_few_samples_must_keep_further_inside_the_budget():
     source = teachers.classifier()
     rounded = run_pipeline(source, ["quantize:weights=int4"]).model
     calibration = Calibration.of(source, teachers.samples_for(source, 60, labelled=True))
-    tight, loose = (Judge(calibration, Budget(max_drop=points)).loss(rounded).expected for points in (2.5, 10))
+    tight, loose = (Judge(calibration, Budget(max_drop=points)).loss(rounded).expected for points in (5, 10))
     assert 0 < tight == pytest.approx(2 * loose)
 
 
@@ -138,6 +138,21 @@ def test_a_step_down_tries_only_plans_between_the_miss_and_the_next_in_line(next
     ladder = SimpleNamespace(plan=lambda harm: Plan((round(harm),), harm))
     maker = SimpleNamespace(made=[], calibration=SimpleNamespace(is_slow=False), attempt=lambda plan: plan.passes[0])
     assert step_down(ladder, SimpleNamespace(plan=ladder.plan(100)), next_in_line, maker) == tried
+
+
+def test_one_unlucky_count_of_the_gentlest_plan_does_not_end_its_ladder(monkeypatch):
+    loss, judged = Judge.loss, []
+
+    def unlucky_at_first(self, model):
+        judged.append(model)
+        return Loss(paired_change(16, 0, 300), 0) if len(judged) == 1 else loss(self, model)
+
+    monkeypatch.setattr(Judge, "loss", unlucky_at_first)
+    source, heard = teachers.classifier(width=128), []
+    samples = teachers.samples_for(source, 600, labelled=True)
+    search(run_pipeline(source), "size", samples, Budget(max_drop=5), on_point=heard.append, check=False)
+    assert not heard[1].is_within
+    assert heard[2].file_bytes < heard[1].file_bytes / 1.5
 
 
 def test_a_few_bytes_are_not_worth_more_loss():

@@ -36,7 +36,8 @@ def pools_of(model: Model, subgraph: int) -> list[Pool]:
         pool = Pool(op, data, [result], [])
         for tensor in pool.averages:
             for reader, _ in model.readers.get(tensor.id, ()):
-                if reader.kind in _RESHAPES and (reshaped := model.result(reader)):
+                reshaped = model.result(reader) if reader.kind in _RESHAPES else None
+                if reshaped and all(reshaped.id != seen.id for seen in pool.averages):  # a damaged graph may loop
                     pool.averages.append(reshaped)
                 else:
                     pool.readers.append(reader)
