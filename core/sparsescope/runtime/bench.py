@@ -160,6 +160,11 @@ class Bench:
         entry = next((number for number, feed in enumerate(self.given) if feed), 0)
         return min(0 if run.outputs is None else len(run.outputs[entry]) for run in runs)
 
+    @property
+    def reuses_fitted(self) -> bool:
+        """A lone sample has to serve both the fit and the check."""
+        return self.holds_out and any(feed and feed.count == fitted_count(feed) for feed in self.given)
+
     def describe_inputs(self, compared: int = 0) -> str:
         given = next((feed for feed in self.given if feed), None)
         if self.samples is None or given is None:

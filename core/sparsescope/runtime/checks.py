@@ -81,6 +81,8 @@ class Verification(NamedTuple):
     checks: tuple[Check, ...]
     inputs: str
     accuracy: "Accuracy | None" = None
+    # A fit can match its own sample whatever it does to others.
+    reuses_fitted: bool = False
 
     @property
     def failures(self) -> list[Check]:
@@ -110,7 +112,8 @@ class Verification(NamedTuple):
     @property
     def is_clean(self) -> bool:
         """Whether the outputs are the same with no reservation. Nothing else is shown as good news."""
-        return not self.failures and bool(self.worst and self.worst.is_match) and not self.caveat
+        is_match = bool(self.worst and self.worst.is_match)
+        return is_match and not (self.failures or self.caveat or self.reuses_fitted)
 
     @property
     def caveat(self) -> Check | None:
@@ -139,4 +142,6 @@ class Verification(NamedTuple):
         if caveat := self.caveat:
             where = "as in the source," if caveat.verdict is Verdict.FAULT else f"not run in {caveat.checker}:"
             text += f"; but {where} {caveat.detail}"
+        if self.reuses_fitted:
+            text += "; but the only sample was also fitted on, so this says nothing of other inputs: give a few hundred"
         return text

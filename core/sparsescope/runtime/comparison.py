@@ -92,7 +92,8 @@ class Comparison:
         for engine in LITERT_ENGINES:
             runs = bench.run_all([(self._before, engine), (self._after, engine)])
             if count := bench.samples_in(*runs):
-                return Verification(tuple(checks), bench.describe_inputs(count), accuracy(bench, *runs))
+                inputs = bench.describe_inputs(count)
+                return Verification(tuple(checks), inputs, accuracy(bench, *runs), bench.reuses_fitted)
         return Verification(tuple(checks), bench.describe_inputs())
 
     def _check(self, engine: Engine, reference: Run, result: Run, is_strict: bool) -> Check:

@@ -34,6 +34,7 @@ _NEARBY = (0.98, 0.85, 1.15, 0.72, 0.6, 0.45, 0.3)
 _FIRST = (2.0, 0.8)
 _JUST_BELOW = (0.98, 0.94, 0.9, 0.85, 0.8, 0.72, 0.64)
 _LEAST_PROGRESS = 1.04
+_BLIND_ROUNDS, _WIDE_GAP, _ALIKE = 2, 0.15, 1.15
 
 
 def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
@@ -56,7 +57,28 @@ def climb(ladder: Ladder, gentlest: Trial, maker: Trials) -> list[Trial]:
         trials |= {trial: plan.harm for trial, plan in zip(made, plans, strict=True) if trial}
         for trial in sorted(trials, key=lambda trial: (trial.point.is_within, trials[trial]))[: -pace.at_once]:
             trial.result = None
-    return list(trials)
+    return [*trials, *_prune_less(ladder, list(trials), maker)]
+
+
+def _prune_less(ladder: Ladder, trials: list[Trial], maker: Trials) -> list[Trial]:
+    """Closes a wide gap between the shares that passed and failed by dividing it, with no forecast.
+
+    Neurons that are dead on the fitted samples look free to cut, so that even the least allowance may cut too many.
+    """
+    found: list[Trial] = []
+    for _ in range(_BLIND_ROUNDS):
+        low = max((trial.plan.pruned for trial in (*trials, *found) if trial.point.is_within), default=0)
+        failed = [trial for trial in (*trials, *found) if not trial.point.is_within and trial.plan.pruned > low]
+        high = min((trial.plan.pruned for trial in failed), default=low)
+        if high - low < _WIDE_GAP or any(trial.is_slower for trial in trials):
+            break
+        # The most int4 that made no clear difference to the loss.
+        least = min(trial.point.loss.likely for trial in failed)
+        allowance = max(trial.plan.harm for trial in failed if trial.point.loss.likely <= _ALIKE * least)
+        shares = np.linspace(low, high, _pace(maker).at_once + 2)[1:-1]
+        plans = dict.fromkeys(ladder.plan(allowance, share) for share in shares)
+        found += filter(None, parallel_map(maker.attempt, list(plans), is_slow=True))
+    return found
 
 
 def step_down(ladder: Ladder, failed: Trial, reached: float, maker: Trials) -> list[Trial]:

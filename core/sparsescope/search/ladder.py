@@ -26,6 +26,7 @@ class Plan(NamedTuple):
 
     passes: tuple[Pass, ...]
     harm: float
+    pruned: float = 0.0
 
 
 class Ladder:
@@ -67,7 +68,7 @@ class Ladder:
     def gentlest(self) -> Plan:
         return Plan(self._passes(0, set()), 0)
 
-    def plan(self, allowance: float) -> Plan:
+    def plan(self, allowance: float, most_pruned: float = 1.0) -> Plan:
         """A layer whose step is too dear is passed over for later ones. Pruning stops at its first such step."""
         outlook, layers = self.outlook, list(self.int4_harms)
         all_weights = sum(w.tensor.elements for w in weights_of(self._calibration.model) if w.is_filter)
@@ -77,11 +78,12 @@ class Ladder:
         levels, spent = [0] * len(harms), 0.0
         for curve in cheapest_steps(harms, savings).tolist():
             added = float(harms[curve][levels[curve] + 1] - harms[curve][levels[curve]])
-            if spent + added <= allowance:
+            if spent + added <= allowance and (curve or outlook.shares[levels[0] + 1] <= most_pruned):
                 levels[curve] += 1
                 spent += added
         narrowed = {op for op, level in zip(layers, levels[1:], strict=True) if level}
-        return Plan(self._passes(float(outlook.shares[levels[0]]), narrowed), spent)
+        share = float(outlook.shares[levels[0]])
+        return Plan(self._passes(share, narrowed), spent, share)
 
     def _passes(self, share: float, narrowed: set[int]) -> tuple[Pass, ...]:
         # Rounded down, since pruning takes the first step that reaches the share.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sparsescope.auto import Aim
 from sparsescope.passes import Prune, Quantize, SparseEncode
 from sparsescope.passes.prune import CHANNELS
+from sparsescope.passes.quantize.run import wants_int8
 from sparsescope.progress import parallel_map
 from sparsescope.search.climb import climb, step_down
 from sparsescope.search.ladder import Ladder
@@ -68,16 +69,24 @@ class Strategy:
 
     def _for_size(self) -> None:
         """The smallest storage first. A gentler one is tried only if none before it could be used to the full."""
-        narrow = [self._ladder(Quantize(weights="int4", activations=kind)) for kind in ("auto", "int8")]
+        storages = [Quantize(weights="int4"), Quantize(weights="int4", activations="int8")]
+        are_alike = wants_int8(self._trials.calibration.model, self._target, storages[0])
+        narrow = list(map(self._ladder, storages[:1] if are_alike else storages))
         narrow.sort(key=lambda ladder: -sum(map(ladder.weights_in, ladder.int4_layers)))
         gentler = [Quantize(), Quantize(activations="float"), Quantize(weights="float16"), None]
         for ladder in (*narrow, *map(self._ladder, gentler)):
             tried = len(self._trials.made)
             trials = self._climb(ladder)
+            if trials and ladder in narrow and self._may_lack_ram(trials):
+                continue
             if trials and not any(trial.is_slower for trial in self._trials.made[tried:]):
                 if self._target.has_densify and ladder.storage and not self._is_slow:
                     self._try_zeros(max(trial.plan.harm for trial in trials))
                 return
+
+    def _may_lack_ram(self, trials: list[Trial]) -> bool:
+        """Kernels unpack int4 weights in RAM, so int8 may fit where int4 does not."""
+        return self._trials.room.ram is not None and min(trials, key=lambda t: t.point.file_bytes).overrun > 0
 
     def _try_zeros(self, allowance: float) -> None:
         """Sparse int8 takes a byte of index for each weight, so it wins only where nearly all can go."""

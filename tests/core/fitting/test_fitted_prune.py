@@ -133,6 +133,15 @@ def test_the_check_uses_only_samples_that_were_not_fitted_on():
     assert verify(run_pipeline(source, ["prune"]), samples).accuracy.labels.size == 100
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_check_on_the_very_sample_that_was_fitted_is_no_good_news(count):
+    source = teachers.classifier()
+    samples = teachers.samples_for(source, count)
+    found = verify(fitted(source, "prune", samples=samples), samples)
+    assert ("says nothing of other inputs" in found.summary) == (count == 1)
+    assert not found.is_clean
+
+
 @pytest.mark.parametrize("spec", ["prune", "prune:pattern=channels"])
 @pytest.mark.parametrize("scales", [[1], np.linspace(1, 1.001, 20)], ids=["one sample", "samples on a line"])
 def test_poor_data_gives_a_sound_model(spec, scales):

@@ -9,12 +9,12 @@ from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
 from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.fitting.calibration import Calibration
-from sparsescope.passes import Effect
+from sparsescope.passes import Effect, Prune
 from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
 from sparsescope.runtime.measurement import Timing
-from sparsescope.search import Budget, search, strategy
+from sparsescope.search import Budget, search, strategy, wording
 from sparsescope.search.climb import step_down
 from sparsescope.search.judge import Judge, Loss
 from sparsescope.search.ladder import Plan
@@ -153,6 +153,42 @@ def test_one_unlucky_count_of_the_gentlest_plan_does_not_end_its_ladder(monkeypa
     search(run_pipeline(source), "size", samples, Budget(max_drop=5), on_point=heard.append, check=False)
     assert not heard[1].is_within
     assert heard[2].file_bytes < heard[1].file_bytes / 1.5
+
+
+def test_a_survey_that_foresees_no_harm_in_pruning_does_not_leave_the_search_empty_handed(monkeypatch):
+    outlook = Prune.outlook
+
+    def blind(*arguments):
+        found = outlook(*arguments)
+        return found._replace(harms=np.where(found.shares < 0.98, 0, found.harms))
+
+    monkeypatch.setattr(Prune, "outlook", blind)
+    source = teachers.classifier(width=128)
+    base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 600, labelled=True)
+    found = search(base, "size", samples, Budget(max_drop=5), check=False)
+    assert isinstance(found.passes[0], Prune)
+
+
+def test_int4_that_needs_more_ram_is_said_and_gives_way_to_pruned_int8_under_a_limit():
+    net = nets.Net("int8-pc")
+    x = net.fc(net.data((1, 256)), nets.pruned((256, 256), 0), activation="RELU")
+    source = net.model(net.fc(x, nets.pruned((8, 256), 0, seed=1)))
+    base, samples = run_pipeline(source, (), "micro"), teachers.samples_for(source, 200)
+    free, limited = (
+        search(base, "size", samples, Budget(max_error=0.3), room=room, check=False) for room in (None, Room(ram=9000))
+    )
+    assert "the arena grows" in free.notes[-1]
+    assert limited.result.image().size < base.image().size * 0.7
+
+
+def test_the_smallest_pipeline_that_needs_too_much_ram_is_named():
+    def trial(size, overrun):
+        point = SimpleNamespace(name=f"plan {size}", file_bytes=size, is_within=True)
+        return SimpleNamespace(point=point, overrun=overrun, is_slower=False, refusal="")
+
+    made = [trial(900, 1), trial(300, 1), trial(200, 1), trial(500, 0)]
+    (note,) = wording._of_others(SimpleNamespace(made=made), made[-1])
+    assert note == "left out plan 200, which gives 200 B but needs too much RAM"
 
 
 def test_a_few_bytes_are_not_worth_more_loss():
