@@ -89,9 +89,19 @@ def test_a_float_models_pool_gets_steps_that_suit_its_averages(monkeypatch):
     assert error(source, aware) < 0.7 * error(source, quantized(pooling(), "fit=false"))
 
 
-@pytest.mark.parametrize("options", ["", "keep_int8=w3"])
-def test_an_int8_models_pool_gets_finer_steps_with_int4_and_gets_nearer_the_truth(monkeypatch, options):
-    truth = pooling()
+def asking_the_shape(net, _, averages):
+    """As Keras does before it flattens a free batch."""
+    net.op(
+        "SHAPE", [averages], [net.tensor("shape", (2,), DType.INT32)], Options("ShapeOptions", {"out_type": "INT32"})
+    )
+    return ()
+
+
+@pytest.mark.parametrize(
+    ("options", "also"), [("", lambda *_: ()), ("keep_int8=w3", lambda *_: ()), ("", asking_the_shape)]
+)
+def test_an_int8_models_pool_gets_finer_steps_with_int4_and_gets_nearer_the_truth(monkeypatch, options, also):
+    truth = pooling(also)
     source = as_converters_do(truth, monkeypatch)
     result = quantized(source, f"weights=int4,{options}")
     (scale,) = pool_scales(result)

@@ -39,7 +39,7 @@ def pools_of(model: Model, subgraph: int) -> list[Pool]:
                 reshaped = model.result(reader) if reader.kind in _RESHAPES else None
                 if reshaped and all(reshaped.id != seen.id for seen in pool.averages):  # a damaged graph may loop
                     pool.averages.append(reshaped)
-                else:
+                elif reader.kind != "SHAPE":
                     pool.readers.append(reader)
         is_inner = data.id in model.producers and model.exposed.isdisjoint(t.id for t in (data, *pool.averages))
         is_real = data.dtype is DType.FLOAT32 or (data.dtype is DType.INT8 and has_steps(data))
