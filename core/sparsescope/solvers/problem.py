@@ -11,7 +11,9 @@ from sparsescope.sparse.layout import Array, Mask
 _DAMPING, _DAMPING_PER_SHORTAGE = 0.003, 0.05
 # Below this share of the outputs' variance, an error is that of float32 sums.
 _NO_ERROR = 1e-6
-_SLIGHT_SHORTAGE, _MOST_NOISE_RATIO = 0.01, 10
+# Validating a fit matters from this many inputs per row. It takes a spectrum, which is too slow for wide layers.
+_SLIGHT_SHORTAGE, _MOST_VALIDATED_INPUTS = 0.01, 1024
+_DAMPING_FACTORS = np.geomspace(1, 1024, 11)
 
 
 class Solution(NamedTuple):
@@ -97,30 +99,37 @@ class Moments:
             raise ValueError("the layer's values are not finite")
         variances = np.maximum(np.einsum("gii->gi", h), 0)
         sizes, coupled = variances + 0.1 * (float(variances.mean()) or 1.0), np.asarray(variances.any(0))
-        damping = (_DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)) * sizes
+        damping = _DAMPING + _DAMPING_PER_SHORTAGE * min(20, h.shape[1] / rows)
         # How the error of the original weights goes with each input, and its mean square.
         pull = g - original @ h
         error = float(spread.sum() - ((g + pull) * original).sum())
-        np.einsum("gii->gi", h)[:] = variances + damping
+        np.einsum("gii->gi", h)[:] = variances + damping * sizes
         if error <= _NO_ERROR * spread.sum():
-            return Problem(h, original.astype(np.float64), mean_x, mean_t)
-        repair = _solved(h, pull, coupled)
-        if (shortage := np.count_nonzero(variances) / len(variances) / rows) > _SLIGHT_SHORTAGE:
-            left = error - float((repair * (pull + repair * damping[:, None])).sum())
-            wary = h.copy()
-            np.einsum("gii->gi", wary)[:] += shortage * _noise_ratio(error, left, shortage) * sizes
-            repair = _solved(wary, pull, coupled)
+            repair = np.zeros_like(pull)
+        elif _SLIGHT_SHORTAGE * rows < h.shape[1] <= _MOST_VALIDATED_INPUTS:
+            norms = np.sqrt(sizes)[:, None]
+            repair = _validated(h / norms / norms.mT, pull / norms, error, rows, damping) / norms
+        else:
+            repair = _solved(h, pull, coupled)
         return Problem(h, original + repair, mean_x, mean_t)
 
 
-def _noise_ratio(error: float, left: float, shortage: float) -> float:
-    """The part of a layer's error that no weights can repair, over the part that they can. `left` is after a fit.
+def _validated(h: Array, pull: Array, error: float, rows: float, damping: float) -> Array:
+    """The repair with the further damping that should do best on other rows (generalized cross-validation).
 
-    A fit with `shortage` inputs per row also explains that share of the noise, by chance, and so does worse on other
-    data. Damping by the product of the two keeps most of the true repair and little of the chance (ridge regression).
+    With few rows, part of what a fit explains is noise. H has inputs of one size, and holds `damping` already.
     """
-    noise = max(0, left) / (1 - min(shortage, 0.8))
-    return noise / max(error - noise, noise / _MOST_NOISE_RATIO)
+    spectrum, axes = np.linalg.eigh(h)
+    along, variances = pull @ axes, np.maximum(spectrum - damping, 0)
+    energies = np.square(along).sum(1)
+
+    def unseen_error(total: float) -> float:
+        left = error - (energies * (variances + 2 * total) / np.square(variances + total)).sum()
+        freedom = 1 + (variances / (variances + total)).sum(1).mean()
+        return float(max(0, left) / np.square(1 - freedom / rows)) if freedom < rows else np.inf
+
+    best = min(damping * _DAMPING_FACTORS, key=unseen_error)
+    return np.asarray((along / (variances + best)[:, None]) @ axes.mT)
 
 
 def _solved(h: Array, wanted: Array, coupled: Mask) -> Array:
