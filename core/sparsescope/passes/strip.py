@@ -9,7 +9,7 @@ from sparsescope.model.duplicates import duplicate_buffers
 from sparsescope.model.metadata import may_count_buffers
 from sparsescope.passes.base import Effect, Job, Pass
 from sparsescope.progress import checkpoint
-from sparsescope.targets import TARGETS, Target
+from sparsescope.targets import TARGETS
 from sparsescope.text import counted
 
 _DEBUG_METADATA = "debug_metadata"
@@ -41,7 +41,7 @@ class Strip(Pass):
 class _Stripper:
     def __init__(self, job: Job) -> None:
         model = self._model = job.model
-        self._job = job
+        self._job, self._is_micro = job, job.target.kernel_table is not None
         self.dropped: Counter[str] = Counter()
         # Metadata of an unknown kind may find a buffer or a tensor by its place.
         self._keeps_places = may_count_buffers(model)
@@ -124,7 +124,10 @@ class _Stripper:
             tensor = self._without(tensor, "repeated shape", shape_signature=None)
         # The flag only tells a scalar from a tensor of unknown rank.
         has_rank = tensor.has_rank and not tensor.shape
-        if has_unread_scales(self._model, self._job.target, tensor):
+        if self._is_micro and tensor.id not in self._model.exposed and tensor.dynamic_shape == (-1, *tensor.shape[1:]):
+            tensor = self._without(tensor, "mark of a free batch", shape_signature=None)
+        # XNNPACK takes no int4 convolution, so these scales make no difference there either.
+        if self._is_micro and is_bias_of_convolutions(self._model, tensor, {DType.INT4}):
             tensor = self._without(tensor, "bias scale table", quantization=None)
         return replace(tensor, quantization=self._quantization(tensor.quantization), has_rank=has_rank)
 
@@ -139,13 +142,13 @@ class _Stripper:
         return None
 
 
-def has_unread_scales(model: Model, target: Target, bias: Tensor) -> bool:
-    """A convolution works out its bias's scales. Only delegates read them, and XNNPACK takes no int4 one."""
+def is_bias_of_convolutions(model: Model, bias: Tensor, weight_types: set[DType]) -> bool:
+    """A convolution works out its bias's scales. Only delegates read them."""
     readers = model.readers.get(bias.id, ())
-    if target.kernel_table is None or bias.dtype is not DType.INT32 or not readers:
+    if bias.dtype is not DType.INT32 or not readers:
         return False
     filters = (model.operand(op, 1) if slot == 2 and op.kind in _CONVOLUTIONS else None for op, slot in readers)
-    return all(weights and weights.dtype is DType.INT4 for weights in filters)
+    return all(weights and weights.dtype in weight_types for weights in filters)
 
 
 def _is_blank(value: object, blank: object) -> bool:

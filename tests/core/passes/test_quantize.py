@@ -281,6 +281,13 @@ def test_int4_convolutions_for_micro_spend_no_bytes_on_bias_scales():
         return [tensor.scale_count for tensor in result.tensors.values() if tensor.dtype is DType.INT32]
 
     assert (bias_scales("conv", "micro"), bias_scales("conv", "litert")) == ([0], [16])
+    mixed = fit(residual(), "quantize:weights=int4,keep_int8=w1", "micro").model
+    convolutions = [op for op in mixed.ops.values() if op.kind == "CONV_2D"]
+    assert {(mixed.operand(op, 1).dtype, mixed.operand(op, 2).scale_count) for op in convolutions} == {
+        (DType.INT8, 0),
+        (DType.INT4, 0),
+    }
+    assert loss(residual(), mixed) < LOSS["int4"]
     assert bias_scales("fc of one output", "micro") == [1], "a kernel checks the bias of weights with one scale"
 
 

@@ -138,6 +138,23 @@ def test_xnnpack_still_takes_every_op_which_it_would_not_without_bias_scales():
     assert delegated_inputs(nets.changed(model, bias.name, quantization=None)) != delegated_inputs(model)
 
 
+def test_only_micro_loses_the_marks_of_a_free_batch_and_ports_keep_theirs():
+    def free(model):
+        return [tensor.dynamic_shape for tensor in model.tensors.values() if -1 in tensor.dynamic_shape]
+
+    model = nets.mlp(zeros=0)
+    for tensor in (tensor for tensor in list(model.tensors.values()) if tensor.buffer is None):
+        model = nets.changed(model, tensor.name, shape_signature=(-1, tensor.shape[1]))
+    assert free(apply(model, "strip")) == free(model)
+    stripped = apply(model, "strip", target="micro")
+    assert free(stripped) == [free(model)[0], free(model)[-1]]
+    interpreter = Interpreter(model_content=to_bytes(stripped))
+    interpreter.resize_tensor_input(interpreter.get_input_details()[0]["index"], (3, free(model)[0][1]), strict=True)
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    assert interpreter.get_output_details()[0]["shape"][0] == 3
+
+
 def test_state_pairs_with_its_source():
     source = parse(to_bytes(nets.two_rnns(shared=False)))
     assert diff(source, with_ids_of(source, parse(to_bytes(apply(source, "strip"))))) == ({}, {})

@@ -23,7 +23,7 @@ from sparsescope.passes.quantize.ranges import ranges_of
 from sparsescope.passes.quantize.steps import as_int8
 from sparsescope.passes.quantize.weights import Choice, Storing, choose, computes_in
 from sparsescope.passes.sparse_encode import SparseEncode
-from sparsescope.passes.strip import has_unread_scales
+from sparsescope.passes.strip import is_bias_of_convolutions
 from sparsescope.solvers.grids import Grid
 from sparsescope.targets import Target
 from sparsescope.text import size
@@ -43,8 +43,8 @@ def quantize(job: Job, step: Quantize) -> None:
             _refine_pools(job, fitting)
         stored = Storing(job, own_biases=fitting is not None).store(choices)
         remarks = refit(job, fitting, stored) if fitting and stored else {}
-    if job.target.kernel_table:
-        _drop_bias_scales(job, stored)
+    if job.target.kernel_table and any(choice.storage.form.dtype is DType.INT4 for choice in stored):
+        _drop_bias_scales(job, weights)
     sizes = _encode_again(job, stored)
     for weight in weights:
         outcome = outcomes[weight.id]
@@ -126,12 +126,12 @@ def _choices(job: Job, step: Quantize, weights: list[Weight], plan: Plan | None)
     return choices
 
 
-def _drop_bias_scales(job: Job, stored: list[Choice]) -> None:
-    """A microcontroller's few kilobytes of weights make these count."""
+def _drop_bias_scales(job: Job, weights: list[Weight]) -> None:
+    """A microcontroller's few kilobytes of weights make these count, and no delegate takes all of an int4 model."""
     model = job.edit.finish()
-    for use in (use for choice in stored for use in choice.storage.ways if use.is_filter):
+    for use in (use for weight in filter(job.selects_weight, weights) for use in weight.uses if use.is_filter):
         bias = model.operand(model.ops[use.op.id], FILTER_OPS[use.op.kind].bias)
-        if bias and has_unread_scales(model, job.target, bias):
+        if bias and is_bias_of_convolutions(model, bias, {DType.INT4, DType.INT8}):
             job.edit.set_tensor(replace(bias, quantization=None))
 
 
