@@ -20,6 +20,9 @@ from sparsescope.solvers.budget import cheapest_steps
 from sparsescope.solvers.grids import Grid
 from sparsescope.targets import Target
 
+# A layer becomes int4 only if its share of the allowance is at most this many times its share of the weights.
+_DEAREST = 15
+
 
 class Plan(NamedTuple):
     """`harm` is the divergence that the surveys foresee, beyond that of the ladder's gentlest plan."""
@@ -78,7 +81,11 @@ class Ladder:
         levels, spent = [0] * len(harms), 0.0
         for curve in cheapest_steps(harms, savings).tolist():
             added = float(harms[curve][levels[curve] + 1] - harms[curve][levels[curve]])
-            if spent + added <= allowance and (curve or outlook.shares[levels[0] + 1] <= most_pruned):
+            if curve:
+                is_wanted = added <= _DEAREST * allowance * savings[curve][1] / all_weights
+            else:
+                is_wanted = outlook.shares[levels[0] + 1] <= most_pruned
+            if is_wanted and spent + added <= allowance:
                 levels[curve] += 1
                 spent += added
         narrowed = {op for op, level in zip(layers, levels[1:], strict=True) if level}

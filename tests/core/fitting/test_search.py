@@ -9,7 +9,7 @@ from sparsescope.budgets import Room
 from sparsescope.data.samples import Samples
 from sparsescope.errors import InputError, SparsescopeError
 from sparsescope.fitting.calibration import Calibration
-from sparsescope.passes import Effect, Prune
+from sparsescope.passes import Effect, Prune, Quantize
 from sparsescope.pipeline import run_pipeline
 from sparsescope.progress import Cancelled, watched
 from sparsescope.runtime.accuracy import paired_change, share_of
@@ -17,7 +17,8 @@ from sparsescope.runtime.measurement import Timing
 from sparsescope.search import Budget, search, strategy, wording
 from sparsescope.search.climb import step_down
 from sparsescope.search.judge import Judge, Loss
-from sparsescope.search.ladder import Plan
+from sparsescope.search.ladder import Ladder, Plan
+from sparsescope.targets import LITERT
 from tests import nets
 from tests.core.fitting import teachers
 from tests.support import needs_micro, saved
@@ -88,9 +89,11 @@ def test_a_tighter_budget_gives_a_larger_file():
     samples, base = teachers.samples_for(source), run_pipeline(source)
     tight, loose = (search(base, "size", samples, Budget(max_error=share), check=False) for share in (0.05, 0.3))
     assert loose.result.image().size < tight.result.image().size < base.image().size / 2
-    x = teachers.data_for(source, 128, seed=1)
+    # The budget is foreseen to be reached once in ten times the 128 judged samples, so 4 times in these.
+    x = teachers.data_for(source, 5120, seed=1)
     expected = teachers.outputs(source, x)
-    assert np.abs(teachers.outputs(tight.result.model, x) - expected).max() < 0.05 * np.abs(expected).max()
+    errors = np.abs(teachers.outputs(tight.result.model, x) - expected).max(1) / np.abs(expected[:128]).max()
+    assert np.count_nonzero(errors > 0.05) <= 8
 
 
 def test_no_budget_to_spend_gives_the_lossless_choice():
@@ -189,6 +192,16 @@ def test_the_smallest_pipeline_that_needs_too_much_ram_is_named():
     made = [trial(900, 1), trial(300, 1), trial(200, 1), trial(500, 0)]
     (note,) = wording._of_others(SimpleNamespace(made=made), made[-1])
     assert note == "left out plan 200, which gives 200 B but needs too much RAM"
+
+
+def test_a_tiny_layer_does_not_get_what_is_left_of_the_allowance():
+    source = teachers.classifier(width=256)
+    calibration = Calibration.of(source, teachers.samples_for(source))
+    ladder = Ladder(calibration, LITERT, Prune(pattern="channels"), Quantize(weights="int4"))
+    first, large, tiny = ladder.int4_layers
+    ladder.int4_harms = {first: 0.1, large: 0.1, tiny: 0.5}
+    assert ladder.plan(1, most_pruned=0).harm == pytest.approx(0.2)
+    assert ladder.plan(10, most_pruned=0).harm == pytest.approx(0.7)
 
 
 def test_a_few_bytes_are_not_worth_more_loss():
