@@ -89,11 +89,19 @@ def test_a_tighter_budget_gives_a_larger_file():
     samples, base = teachers.samples_for(source), run_pipeline(source)
     tight, loose = (search(base, "size", samples, Budget(max_error=share), check=False) for share in (0.05, 0.3))
     assert loose.result.image().size < tight.result.image().size < base.image().size / 2
-    # The budget is foreseen to be reached once in ten times the 128 judged samples, so 4 times in these.
-    x = teachers.data_for(source, 5120, seed=1)
-    expected = teachers.outputs(source, x)
-    errors = np.abs(teachers.outputs(tight.result.model, x) - expected).max(1) / np.abs(expected[:128]).max()
-    assert np.count_nonzero(errors > 0.05) <= 8
+
+
+def test_unseen_inputs_pass_the_error_budget_no_more_often_than_foreseen():
+    """That is once in ten times the judged samples. It holds over searches, since one may miss a rare neuron."""
+    source = nets.mlp(widths=(32, 96, 96, 8), zeros=0)
+    x = teachers.data_for(source, 2560, seed=1)
+    expected, past = teachers.outputs(source, x), []
+    for seed in (0, 2, 3, 4, 5, 6):
+        samples = Samples({"x": teachers.data_for(source, 256, seed)})
+        found = search(run_pipeline(source), "size", samples, Budget(max_error=0.05), check=False)
+        errors = np.abs(teachers.outputs(found.result.model, x) - expected).max(1)
+        past.append(np.mean(errors > 0.05 * np.abs(expected[:128]).max()))
+    assert np.mean(past) <= 1 / (10 * 128)
 
 
 def test_no_budget_to_spend_gives_the_lossless_choice():
