@@ -12,8 +12,7 @@ from sparsescope.analysis.zeros import STANDARD_BLOCKS, WeightSummary, block_sta
 from sparsescope.cli import DONE
 from sparsescope.cli.arena import arena_json, print_arena
 from sparsescope.cli.printing import print_json, print_table
-from sparsescope.findings import Finding, inspect
-from sparsescope.findings.units import pattern_in
+from sparsescope.findings import Finding, inspect, pattern_in
 from sparsescope.formats import read
 from sparsescope.model import Model
 from sparsescope.model.kinds import Release

@@ -3,10 +3,11 @@
 from sparsescope.findings.advice import advice
 from sparsescope.findings.faults import faults, lost_targets
 from sparsescope.findings.finding import Finding
+from sparsescope.findings.units import head_boundaries, head_labels, pattern_in
 from sparsescope.model import Model
 from sparsescope.targets import Target, default_target, target_named
 
-__all__ = ["Finding", "advice", "faults", "inspect", "lost_targets"]
+__all__ = ["Finding", "advice", "faults", "head_boundaries", "head_labels", "inspect", "lost_targets", "pattern_in"]
 
 
 def inspect(model: Model, target: Target | str | None = None) -> list[Finding]:

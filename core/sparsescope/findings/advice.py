@@ -15,7 +15,7 @@ from sparsescope.model import Model, ops
 from sparsescope.model.weights import COMPRESSION_METADATA, Weight
 from sparsescope.passes import SparseEncode, TrimChannels
 from sparsescope.passes.sparse_plan import Plan
-from sparsescope.passes.trim.trace import HYBRID_INPUTS_OFF
+from sparsescope.passes.trim import HYBRID_INPUTS_OFF
 from sparsescope.progress import checkpoint
 from sparsescope.targets import Target
 from sparsescope.text import percent, size

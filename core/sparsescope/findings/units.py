@@ -12,7 +12,7 @@ from sparsescope.analysis.zeros import count_zeros, remembered
 from sparsescope.errors import PassError, TensorError
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight
-from sparsescope.passes.trim.units import FilterAxis, TiedUnits, units_of
+from sparsescope.passes.trim import FilterAxis, TiedUnits, units_of
 from sparsescope.sparse.layout import Mask
 
 

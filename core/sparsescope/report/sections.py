@@ -16,8 +16,7 @@ from sparsescope.charts import plots
 from sparsescope.charts.treemap import treemap
 from sparsescope.errors import TensorError
 from sparsescope.export import lost_target_lines
-from sparsescope.findings import Finding
-from sparsescope.findings.units import pattern_in
+from sparsescope.findings import Finding, pattern_in
 from sparsescope.model import Model
 from sparsescope.model.weights import Weight
 from sparsescope.passes import spec_of

@@ -31,7 +31,7 @@ Heads = dict[int, tuple[Head, ...]]
 
 def heads_of(model: Model, weight: Weight) -> Heads:
     """Nothing unless it is a projection of an attention."""
-    from sparsescope.findings.units import head_boundaries, head_labels
+    from sparsescope.findings import head_boundaries, head_labels
 
     shape = weight.tensor.shape
     if not weight.is_filter or len(shape) != 2:

@@ -69,7 +69,7 @@ def facts(weight: Weight) -> str:
 
 
 def pattern_facts(model: Model, weight: Weight) -> str:
-    from sparsescope.findings.units import pattern_in
+    from sparsescope.findings import pattern_in
 
     pattern = pattern_in(model, weight)
     if pattern.kind == "empty":

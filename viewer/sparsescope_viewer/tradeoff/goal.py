@@ -71,7 +71,7 @@ class GoalDialog(QDialog):
         return True
 
     def _start(self) -> None:
-        from sparsescope.search.budget import Budget
+        from sparsescope.search import Budget
 
         amount = self.amount.value()
         budget = {DROP: Budget(max_drop=amount), ERROR: Budget(max_error=amount / 100)}.get(self.loss.currentText())

@@ -16,7 +16,7 @@ from sparsescope.model.weights import Weight
 from sparsescope.passes.base import Job
 from sparsescope.passes.fitted_layers import calibrated, fitted_layer, refit_in
 from sparsescope.passes.prune.magnitude import masked, output_axis, silence_biases
-from sparsescope.passes.trim.units import FilterAxis, TiedUnits, find_units
+from sparsescope.passes.trim import FilterAxis, TiedUnits, find_units
 from sparsescope.solvers.budget import cheapest_steps
 from sparsescope.sparse.layout import Array, Mask
 from sparsescope.text import counted, percent

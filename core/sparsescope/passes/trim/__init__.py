@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from sparsescope.passes.base import Effect, Job, Pass, option
 from sparsescope.passes.trim.cutting import Cutter
 from sparsescope.passes.trim.liveness import Liveness
-from sparsescope.passes.trim.trace import Trace
+from sparsescope.passes.trim.trace import HYBRID_INPUTS_OFF, Trace
 from sparsescope.passes.trim.tracing import follow_channels
+from sparsescope.passes.trim.units import FilterAxis, TiedUnits, find_units, units_of
 from sparsescope.passes.trim.zero_scales import mend_zero_scales
 from sparsescope.passes.wiring import keep_only_if_smaller
+
+__all__ = ["HYBRID_INPUTS_OFF", "FilterAxis", "TiedUnits", "TrimChannels", "find_units", "units_of"]
 
 
 @dataclass(frozen=True, kw_only=True)
