@@ -291,6 +291,23 @@ def test_int4_convolutions_for_micro_spend_no_bytes_on_bias_scales():
     assert bias_scales("fc of one output", "micro") == [1], "a kernel checks the bias of weights with one scale"
 
 
+@pytest.mark.parametrize("activations", ["float", "int8"])
+def test_no_quantized_1x1_convolution_keeps_a_stride_for_the_gpu(activations):
+    net = Net()
+    options = Options("Conv2DOptions", {"padding": "SAME", "stride_h": 2, "stride_w": 3})
+    operands = [
+        net.data((1, 7, 8, 32)),
+        net.constant("w", dense(32, 1, 1, 32)),
+        net.constant("b", dense(32, 4)[:, 0].copy()),
+    ]
+    model = net.model(net.op("CONV_2D", operands, [net.activation((1, 4, 3, 32))], options))
+    for_gpu, for_cpu = (fit(model, f"quantize:activations={activations}", t).model for t in ("litert", "litert-cpu"))
+    assert [op.option("stride_w") for op in for_gpu.ops.values() if op.kind == "CONV_2D"] == [1]
+    assert "MAX_POOL_2D" not in kinds(for_cpu)
+    for engine in (Engine.XNNPACK, Engine.BUILTIN):
+        assert loss(model, for_gpu, engine) < LOSS["int8"]
+
+
 def test_a_bias_with_leading_axes_of_one_becomes_int32():
     net = Net()
     model = net.model(net.fc(net.data((1, 64)), pruned((16, 64), 0), bias=np.linspace(-1, 1, 16).reshape(1, 1, 16)))

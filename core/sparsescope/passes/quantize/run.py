@@ -21,6 +21,7 @@ from sparsescope.passes.quantize.plan import CONVERSIONS, Plan
 from sparsescope.passes.quantize.pools import pools_of, refine
 from sparsescope.passes.quantize.ranges import ranges_of
 from sparsescope.passes.quantize.steps import as_int8
+from sparsescope.passes.quantize.striding import stride_first
 from sparsescope.passes.quantize.weights import Choice, Storing, choose, computes_in
 from sparsescope.passes.sparse_encode import SparseEncode
 from sparsescope.passes.strip import is_bias_of_convolutions
@@ -55,6 +56,7 @@ def quantize(job: Job, step: Quantize) -> None:
             job.applied(weight.tensor, _account(job, outcome, remarks.get(weight.id, "")), after=sizes[weight.id])
     if job.target.has_gpu:
         flatten_first(job)
+        stride_first(job)
     if plan:
         _note_plan(job, plan, step)
     elif step.activations == "float" and DType.INT8 in _layer_types(job.model):
